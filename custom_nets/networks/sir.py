@@ -1,0 +1,126 @@
+"""The secondary input residual (SIR) submodel, from Dong et al., Cancer Imaging 20:53, 2020."""
+
+from __future__ import annotations
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+#: Three poolings of 2: neighbouring cells of the last feature map are this many pixels apart.
+STRIDE = 8
+
+
+def pool(x: torch.Tensor, dilation: int, shared: bool) -> torch.Tensor:
+    """2x2 max pooling: strided on a patch, or at every position of a slice whose patches share it."""
+    if not shared:
+        return F.max_pool2d(x, 2, ceil_mode=True)
+    x = torch.maximum(x[:, :, :-dilation], x[:, :, dilation:])
+    return torch.maximum(x[:, :, :, :-dilation], x[:, :, :, dilation:])
+
+
+def trim(x: torch.Tensor, border: int) -> torch.Tensor:
+    return x[:, :, border : x.shape[2] - border, border : x.shape[3] - border]
+
+
+class DilatableConv(nn.Module):
+    """A convolution, with optional batch normalisation, whose dilation is chosen at each call."""
+
+    def __init__(self, in_channels: int, out_channels: int, kernel_size: int, padded: bool, norm: bool) -> None:
+        super().__init__()
+        self.padding = kernel_size // 2 if padded else 0
+        self.conv = nn.Conv2d(in_channels, out_channels, kernel_size, bias=not norm)
+        self.norm = nn.BatchNorm2d(out_channels) if norm else nn.Identity()
+
+    def forward(self, x: torch.Tensor, dilation: int = 1) -> torch.Tensor:
+        return self.norm(F.conv2d(x, self.conv.weight, self.conv.bias, 1, self.padding, dilation))
+
+
+class IdentityBlock(nn.Module):
+    """1x1, 3x3 and 1x1 convolutions, added to the input."""
+
+    def __init__(self, channels: int, hidden: int, padded: bool, norm: bool) -> None:
+        super().__init__()
+        self.border = 0 if padded else 1
+        self.reduce = DilatableConv(channels, hidden, 1, padded, norm)
+        self.conv = DilatableConv(hidden, hidden, 3, padded, norm)
+        self.expand = DilatableConv(hidden, channels, 1, padded, norm)
+
+    def forward(self, x: torch.Tensor, dilation: int) -> torch.Tensor:
+        path = self.expand(self.conv(self.reduce(x).relu_(), dilation).relu_())
+        return (path + trim(x, self.border * dilation)).relu_()
+
+
+class SIR(nn.Module):
+    """Turns the patch around a pixel into a feature vector.
+
+    Args:
+        in_channels: channels of a patch.
+        patch_size: side of a patch. Without padding it is 22 more than a multiple of 8.
+        widths: channels of the first and of the second half. The paper's are 32 and 128.
+        dense_width: width of the two dense layers. The paper's is 256.
+        bottleneck: the most channels inside a residual block.
+        padded: zero padding, as in the paper. Without it, neighbouring patches can share their convolutions.
+        last_pool: without the last pooling, the paper's 30x30 patch ends as the 8x8 of its text instead of 4x4.
+        residual: whether the two residual blocks are there.
+        secondary: whether the patch enters a second time, after the first residual block.
+        norm: batch normalisation, which the paper does not have.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        patch_size: int,
+        widths: tuple[int, int],
+        dense_width: int,
+        bottleneck: int,
+        padded: bool,
+        last_pool: bool,
+        residual: bool,
+        secondary: bool,
+        norm: bool,
+    ) -> None:
+        super().__init__()
+        narrow, wide = widths
+        self.last_pool = last_pool
+        self.border = 0 if padded else 1
+        # Where a residual block is left out, its border is trimmed instead, so that all forms see one patch size.
+        self.first = DilatableConv(in_channels, narrow, 3, padded, norm)
+        self.first_block = IdentityBlock(narrow, min(narrow, bottleneck), padded, norm) if residual else None
+        self.secondary = DilatableConv(in_channels, narrow, 3, padded, norm) if secondary else None
+        self.second = DilatableConv(narrow * (2 if secondary else 1), wide, 3, padded, norm)
+        self.second_block = IdentityBlock(wide, min(wide, bottleneck), padded, norm) if residual else None
+
+        self.step = STRIDE if last_pool else STRIDE // 2
+        if padded:
+            self.cells = -(-patch_size // self.step)
+        elif patch_size < 30 or (patch_size - 22) % STRIDE:
+            raise ValueError(f"without padding, patch_size must be 30, 38, 46, ..., got {patch_size}")
+        else:
+            self.cells = (patch_size - 22) // self.step
+        self.dense = nn.Sequential(
+            nn.Linear(wide * self.cells**2, dense_width), nn.ReLU(), nn.Linear(dense_width, dense_width), nn.ReLU()
+        )
+
+    def convolve(self, image: torch.Tensor, shared: bool) -> torch.Tensor:
+        """The last feature map of patches or, if `shared`, of every patch in whole slices at once."""
+        middle, deep = (2, 4) if shared else (1, 1)
+        x = pool(self.first(image), 1, shared).relu_()
+        x = trim(x, self.border * middle) if self.first_block is None else self.first_block(x, middle)
+        if self.secondary is not None:
+            again = pool(self.secondary(trim(image, 2 * self.border)), 1, shared).relu_()
+            x = torch.cat([x, again], dim=1)
+        x = self.second(pool(x, middle, shared), deep).relu_()
+        x = trim(x, self.border * deep) if self.second_block is None else self.second_block(x, deep)
+        return pool(x, deep, shared) if self.last_pool else x
+
+    def describe(self, maps: torch.Tensor, pixels: torch.Tensor) -> torch.Tensor:
+        """Features of the patches at `pixels` (slice, row, column), from shared feature maps."""
+        _, channels, rows, columns = maps.shape
+        taps = torch.arange(self.cells, device=maps.device) * self.step
+        corner = (pixels[:, 0] * rows + pixels[:, 1]) * columns + pixels[:, 2]
+        index = corner[:, None] + (taps[:, None] * columns + taps).flatten()
+        cells = maps.permute(0, 2, 3, 1).reshape(-1, channels).index_select(0, index.flatten())
+        return self.dense(cells.reshape(pixels.shape[0], -1))
+
+    def forward(self, patches: torch.Tensor) -> torch.Tensor:
+        return self.dense(self.convolve(patches, False).permute(0, 2, 3, 1).flatten(1))

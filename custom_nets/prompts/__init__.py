@@ -1,0 +1,1 @@
+"""Where the nodules are: clicks and boxes, from files and viewers."""

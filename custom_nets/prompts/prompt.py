@@ -1,0 +1,60 @@
+"""What a user says about one nodule."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from custom_nets.errors import InputError
+from custom_nets.geometry import Grid
+
+Point = tuple[float, float, float]
+
+
+def as_point(values: ArrayLike) -> Point:
+    """Three finite numbers."""
+    try:
+        x, y, z = np.asarray(values, dtype=float).tolist()
+        if np.isfinite([x, y, z]).all():
+            return x, y, z
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"a point is three numbers, such as 72.5,77.2,-190.4, but got {values!r}")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """One nodule, in LPS millimetres.
+
+    Attributes:
+        point_lps: a point on the nodule.
+        id: its name in the results. Without one, it is numbered.
+        include_lps: further points that belong in the mask.
+        exclude_lps: points that do not.
+        size_mm: its rough diameter, if known, which sets the first view's zoom.
+        box: a grid of one voxel, which the mask stays inside.
+    """
+
+    point_lps: Point
+    id: str = ""
+    include_lps: tuple[Point, ...] = ()
+    exclude_lps: tuple[Point, ...] = ()
+    size_mm: float = 0.0
+    box: Grid | None = None
+
+    @classmethod
+    def from_box(cls, centre_lps: ArrayLike, edges_lps: np.ndarray, id: str = "") -> Prompt:
+        """A box drawn around the nodule. The columns of `edges_lps` are its three edges."""
+        box = Grid.centred((1, 1, 1), centre_lps, edges_lps)
+        if not box.voxel_mm3 > 0:
+            raise InputError(f"the box {id} has no volume: its size is {box.spacing_mm.tolist()} mm")
+        return cls(as_point(centre_lps), id, size_mm=float(box.spacing_mm.max()), box=box)
+
+
+@dataclass(frozen=True)
+class Prompts:
+    """A scan's prompts as one object, which MONAI leaves whole when it batches an image's metadata."""
+
+    items: tuple[Prompt, ...]

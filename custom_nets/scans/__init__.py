@@ -1,0 +1,1 @@
+"""Reading CT scans with their true geometry and Hounsfield units."""

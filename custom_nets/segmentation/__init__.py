@@ -1,0 +1,1 @@
+"""From a prompt to a mask on the grid of the scan."""

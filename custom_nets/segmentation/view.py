@@ -1,0 +1,92 @@
+"""The small cube of a scan that a network sees. Training and inference both make it here."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from custom_nets.geometry import Grid, make_affine
+from custom_nets.networks import channels
+from custom_nets.prompts.prompt import Point, Prompt
+
+WINDOW_HU = (-1000.0, 400.0)
+SEED_DECAY_MM = 6.0
+CORRECTION_DECAY_MM = 3.0
+#: Views coarser than this are encoded as if they had it, so that a mass looks like the largest nodules in training.
+COARSEST_ENCODED_MM = 1.5
+
+
+class Framing:
+    """How large a view is, and how it is zoomed.
+
+    Args:
+        size: voxels along x, y and z.
+        spacing_mm: voxel size while the nodule's size is unknown.
+        zoom: whether a view of a nodule of known size is zoomed to fit it.
+        context_mm: how much wider than the nodule a zoomed view is.
+    """
+
+    def __init__(
+        self, size: Sequence[int] = (32, 32, 32), spacing_mm: float = 1.1, zoom: bool = True, context_mm: float = 14.0
+    ) -> None:
+        self.size, self.spacing_mm, self.zoom, self.context_mm = tuple(size), spacing_mm, zoom, context_mm
+
+    def fitted_spacing_mm(self, length_mm: float) -> float:
+        """The voxel size for a view centred on a nodule of this length."""
+        if not self.zoom:
+            return self.spacing_mm
+        return max((length_mm + self.context_mm) / (min(self.size) - 2), length_mm / (0.75 * min(self.size)))
+
+
+def _index_field(matrix: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """`matrix` applied to every index of a grid, as (3, X, Y, Z)."""
+    m = matrix.astype(np.float32)[:3, :, None, None, None]
+    i, j, k = (np.arange(n, dtype=np.float32) for n in shape)
+    return np.asarray(m[:, 0] * i[:, None, None] + m[:, 3] + m[:, 1] * j[:, None] + m[:, 2] * k)
+
+
+def resample(values: np.ndarray, source: Grid, target: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """Interpolate (C, X, Y, Z) values linearly, repeating the edge. Also returns where `target` is outside `source`."""
+    size = np.array(source.shape)
+    to_unit_cube = make_affine(np.diag(2 / size), 1 / size - 1) @ np.linalg.inv(source.affine_lps) @ target.affine_lps
+    field = _index_field(to_unit_cube[[2, 1, 0, 3]], target.shape)
+    result = F.grid_sample(
+        torch.from_numpy(np.ascontiguousarray(values, dtype=np.float32))[None],
+        torch.from_numpy(field).permute(1, 2, 3, 0)[None],
+        padding_mode="border",
+        align_corners=False,
+    )
+    return result[0].numpy(), np.abs(field).max(axis=0) > 1
+
+
+def distances(view: Grid, point_lps: Point) -> np.ndarray:
+    """Each voxel's distance from a point, in voxels."""
+    x, y, z = (
+        (np.arange(n, dtype=np.float32) - np.float32(c)) ** 2
+        for n, c in zip(view.shape, view.to_voxels(point_lps), strict=True)
+    )
+    return np.asarray(np.sqrt(x[:, None, None] + y[:, None] + z))
+
+
+def encode(hu: np.ndarray, outside: np.ndarray, view: Grid, prompt: Prompt, magnification: float = 1.0) -> np.ndarray:
+    """The network's input channels. `magnification` presents the view as coarser than it is."""
+    voxel_mm = min(float(view.spacing_mm[0]) * magnification, COARSEST_ENCODED_MM)
+    x = np.zeros((channels.IN_CHANNELS, *view.shape), dtype=np.float32)
+    x[channels.IMAGE] = np.clip((hu - WINDOW_HU[0]) / (WINDOW_HU[1] - WINDOW_HU[0]), 0, 1) * ~outside
+    x[channels.OUTSIDE] = outside
+    for channel, points, decay_mm in (
+        (channels.SEED, (prompt.point_lps,), SEED_DECAY_MM),
+        (channels.INCLUDE, prompt.include_lps, CORRECTION_DECAY_MM),
+        (channels.EXCLUDE, prompt.exclude_lps, CORRECTION_DECAY_MM),
+    ):
+        for point in points:
+            np.maximum(x[channel], np.exp(distances(view, point) * (-voxel_mm / decay_mm)), out=x[channel])
+    return x
+
+
+def presence_weights(inputs: np.ndarray) -> np.ndarray:
+    """How much each voxel's presence logit counts: those at the seed most, and none beyond 4 mm."""
+    return np.asarray(np.square(np.maximum(inputs[channels.SEED] - 0.5, 0)))

@@ -1,0 +1,146 @@
+"""Cutting a training view in a random pose, and varying how it looks."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import RandomizableTransform, Transform
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from custom_nets.geometry import Grid, region_bounds
+from custom_nets.segmentation.view import Framing, encode, presence_weights, resample
+from custom_nets.training.clicks import inner_voxels
+from custom_nets.training.dataset import Example
+
+Data = Mapping[Hashable, Any]
+
+
+class RandViewd(RandomizableTransform):
+    """Resamples the image and the target around the prompt, once, whatever the pose.
+
+    Dig-CS-VNet's augmentation is `rotate`, `transpose`, `mirror` and `reverse_slices`.
+
+    Args:
+        rotate: by any angle in the axial plane.
+        transpose: swap x and y.
+        mirror: flip x, y or both.
+        reverse_slices: flip z.
+        tilt_degrees: spread of the rotation out of the axial plane.
+        scale: spread of the log of the zoom, half of which also applies to each axis alone.
+        shift_mm: spread of the view's distance from the prompt.
+        mass: share of large nodules that are magnified to stand in for masses.
+        edge: share of nodules whose image is cut short. In a crop, only a click off the nodule would otherwise
+            see the image's edge, and the network would learn that instead of what a nodule looks like.
+    """
+
+    def __init__(
+        self,
+        framing: Framing,
+        rotate: bool = True,
+        transpose: bool = True,
+        mirror: bool = True,
+        reverse_slices: bool = True,
+        tilt_degrees: float = 0.0,
+        scale: float = 0.0,
+        shift_mm: float = 0.0,
+        mass: float = 0.0,
+        edge: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.framing, self.rotate, self.transpose = framing, rotate, transpose
+        self.flips = np.array([mirror, mirror, reverse_slices])
+        self.tilt_degrees, self.scale, self.shift_mm, self.mass, self.edge = tilt_degrees, scale, shift_mm, mass, edge
+
+    def pose(self) -> np.ndarray:
+        angles = [self.R.uniform(0, 360) * self.rotate, *self.R.normal(0, self.tilt_degrees, 2)]
+        axes = Rotation.from_euler("zxy", angles, degrees=True).as_matrix()
+        if self.transpose and self.R.rand() < 0.5:
+            axes = axes[:, [1, 0, 2]]
+        signs = np.where(self.flips & (self.R.rand(3) < 0.5), -1, 1)
+        return np.asarray(axes * signs * np.exp(self.R.normal(0, self.scale) + self.R.normal(0, self.scale / 2, 3)))
+
+    def __call__(self, data: Data) -> dict[Hashable, Any]:
+        example: Example = data["example"]
+        grid, point, on_nodule = example.scan.grid, data["prompt"].point_lps, data["target"].values.any()
+        magnification = 1.0
+        if on_nodule and example.length_mm > 12 and self.R.rand() < self.mass:
+            magnification = self.R.uniform(1.3, 3)
+        centre = point + self.R.normal(0, self.shift_mm, 3)
+        view = Grid.centred(self.framing.size, centre, self.pose() * data["spacing_mm"] / magnification)
+
+        start, stop = region_bounds(grid.region_around(view.corners_lps))
+        if on_nodule and self.R.rand() < self.edge:
+            seed = np.rint(grid.to_voxels(point))
+            for decoy in inner_voxels(grid, 1, self.R):
+                start, stop = np.maximum(start, seed - decoy), np.minimum(stop, seed - decoy + grid.shape)
+            if self.R.rand() < 0.05:  # The scan's first or last slice.
+                start[2] = max(start[2], seed[2] - self.R.randint(3))
+        region = grid.clip(start, stop)
+        sources = np.stack([example.scan.hu(region), data["target"].on(region)])
+        (hu, target), outside = resample(sources, grid.crop(region), view)
+        return {**data, "view": view, "hu": hu, "target": target, "outside": outside, "magnification": magnification}
+
+
+class RandNeighbourd(RandomizableTransform):
+    """Pastes an unlabelled copy of the nodule a few millimetres from it, so that neighbours stay apart."""
+
+    def __call__(self, data: Data) -> dict[Hashable, Any]:
+        self.randomize(None)
+        nodule = data["target"] > 0.3
+        if not self._do_transform or not nodule.any() or data["outside"][nodule].any():
+            return dict(data)
+        gap = int(np.ceil(self.R.uniform(1, 4) / data["view"].spacing_mm[0]))
+        keep_clear, voxels = ndimage.maximum_filter(nodule, size=2 * gap + 1), np.argwhere(nodule)
+        direction = self.R.normal(size=3)
+        for distance in range(gap + 1, min(nodule.shape)):
+            shift = np.rint(direction / np.abs(direction).max() * distance).astype(int)
+            moved = voxels + shift
+            if not keep_clear[tuple(moved[((moved >= 0) & (moved < nodule.shape)).all(axis=1)].T)].any():
+                share = np.minimum(3 * ndimage.uniform_filter(data["target"], 3), 1)
+                share, copy = (ndimage.shift(values, shift, order=0) for values in (share, data["hu"]))
+                return {**data, "hu": data["hu"] + share * np.maximum(copy - data["hu"], 0)}
+        return dict(data)
+
+
+class RandScannerd(RandomizableTransform):
+    """Varies sharpness, noise and calibration as scanners and reconstruction kernels do.
+
+    Args:
+        sharpness: the most blur or sharpening, as a share of the image's finest detail.
+        noise_hu: the largest standard deviation of the added noise.
+        contrast: spread of the log of the contrast against air.
+        offset_hu: spread of the offset.
+    """
+
+    def __init__(
+        self, prob: float = 0.8, sharpness: float = 1.0, noise_hu: float = 50, contrast: float = 0.06, offset_hu: float = 20
+    ) -> None:
+        super().__init__(prob)
+        self.sharpness, self.noise_hu, self.contrast, self.offset_hu = sharpness, noise_hu, contrast, offset_hu
+
+    def __call__(self, data: Data) -> dict[Hashable, Any]:
+        self.randomize(None)
+        if not self._do_transform:
+            return dict(data)
+        hu = data["hu"]
+        if self.sharpness and self.R.rand() < 0.5:
+            hu = hu + self.R.uniform(-0.7, 1) * self.sharpness * (hu - ndimage.uniform_filter(hu, (3, 3, 1)))
+        if self.noise_hu and self.R.rand() < 0.5:
+            noise = np.random.default_rng(self.R.randint(2**31)).standard_normal(hu.shape, dtype=np.float32)
+            hu = hu + self.R.uniform(0, self.noise_hu) * noise
+        gain, offset = float(np.exp(self.R.normal(0, self.contrast))), self.R.normal(0, self.offset_hu)
+        return {**data, "hu": (hu + 1000) * gain - 1000 + offset}
+
+
+class EncodeViewd(Transform):
+    """The network's `image`, and a `label` of three channels: the target, where it is known, and presence weights."""
+
+    def __call__(self, data: Data) -> dict[Hashable, Any]:
+        inputs = encode(data["hu"], data["outside"], data["view"], data["prompt"], data["magnification"])
+        known = ~data["outside"]
+        label = np.stack([data["target"] * known, known, presence_weights(inputs)], dtype=np.float32)
+        return {"image": torch.from_numpy(inputs), "label": torch.from_numpy(label)}

@@ -1,0 +1,142 @@
+"""Simulating the clicks that users make."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+from monai.transforms import RandomizableTransform, Transform
+from scipy import ndimage
+
+from custom_nets.geometry import Grid, Patch
+from custom_nets.prompts.prompt import Point, Prompt, Prompts, as_point
+from custom_nets.segmentation.view import Framing
+from custom_nets.training.dataset import Example
+
+#: A click off the nodule keeps this far from every label, and from the image's edge.
+CLEAR_MM, EDGE_MM = 4.0, 6.0
+
+
+def random_point(weights: Patch, grid: Grid, random: np.random.RandomState) -> Point:
+    """The centre of a voxel, drawn in proportion to `weights`."""
+    cumulative = np.cumsum(weights.values[weights.values > 0], dtype=float)
+    return as_point(grid.to_world(weights.voxels()[np.searchsorted(cumulative, random.rand() * cumulative[-1])]))
+
+
+def inner_voxels(grid: Grid, count: int, random: np.random.RandomState) -> np.ndarray:
+    """Random voxels away from the edge; none in a crop that is too small to have surroundings."""
+    if (grid.spacing_mm * grid.shape).min() < 40:
+        return np.empty((0, 3), dtype=int)
+    margin = np.ceil(EDGE_MM / grid.spacing_mm).astype(int)
+    return random.randint(margin, np.maximum(grid.shape - margin, margin + 1), size=(count, 3))
+
+
+def point_off_nodule(example: Example, kind: str, random: np.random.RandomState) -> Point | None:
+    """A point on plain "lung", on a "vessel" (dense, with lung on most sides) or on any dense "tissue"."""
+    grid, hu = example.scan.grid, example.scan.voxels
+    voxels = inner_voxels(grid, 400, random)
+    steps = np.concatenate([np.eye(3), -np.eye(3)]) * np.ceil(CLEAR_MM / grid.spacing_mm)
+    around = np.clip(voxels[:, None] + steps.astype(int), 0, np.array(grid.shape) - 1)
+    dense, lung_sides = hu[tuple(voxels.T)] > -500, (hu[tuple(around.T)] < -600).sum(axis=0)
+    fits = {"lung": ~dense & (lung_sides >= 4), "vessel": dense & (lung_sides >= 3), "tissue": dense}[kind]
+    for voxel in voxels[fits]:
+        if not example.labelled[grid.widen(grid.clip(voxel, voxel + 1), CLEAR_MM)].any():
+            return as_point(grid.to_world(voxel))
+    return None
+
+
+def random_for(example: Example, seed: int) -> np.random.RandomState:
+    """Random numbers that depend on the nodule's name alone, not on its place in a list or on the process."""
+    return np.random.RandomState([seed, zlib.crc32(example.name.encode())])
+
+
+class FixedClickd(Transform):
+    """For evaluation: an `image` whose only prompt is one random click inside the nodule, the same on each run."""
+
+    def __init__(self, seed: int = 0) -> None:
+        self.seed = seed
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        example: Example = data["example"]
+        image = example.scan.to_tensor()
+        point = random_point(example.label, example.scan.grid, random_for(example, self.seed))
+        image.meta["prompts"] = Prompts((Prompt(point, example.name),))
+        return {**data, "image": image}
+
+
+class RandClicksd(RandomizableTransform):
+    """For training: one of the situations that inference meets, as a `prompt`, a `spacing_mm` and a `target`.
+
+    Args:
+        framing: the one that inference uses.
+        centred: share of nodules seen as in the later views, centred and zoomed. The rest are seen from a click.
+        empty: share of clicks that are not on a nodule.
+        corrected: share of nodules with include and exclude clicks.
+        soft: how much of the target is the share of readers who included a voxel, where that is known.
+    """
+
+    def __init__(
+        self, framing: Framing, centred: float = 0.65, empty: float = 0.15, corrected: float = 0.25, soft: float = 0.5
+    ) -> None:
+        super().__init__()
+        self.framing, self.centred, self.empty, self.corrected, self.soft = framing, centred, empty, corrected, soft
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        example: Example = data["example"]
+        label, grid, readers = example.label, example.scan.grid, example.reader_masks
+        centred = self.R.rand() < self.centred
+
+        if self.R.rand() < self.empty:
+            point = point_off_nodule(example, self.R.choice(["lung", "vessel", "tissue"], p=[0.2, 0.6, 0.2]), self.R)
+            if point is not None:
+                length_mm = 3 * np.exp(self.R.uniform(0, 2.3))
+                spacing_mm = self.framing.fitted_spacing_mm(length_mm) if centred else self.framing.spacing_mm
+                nothing = Patch(label.region, np.zeros(label.values.shape, dtype=np.float32))
+                return {**data, "prompt": Prompt(point), "spacing_mm": spacing_mm, "target": nothing}
+
+        if centred:
+            error_mm = (0.3 + 0.04 * example.length_mm) * self.R.choice([1, 2.5], p=[0.8, 0.2])
+            point = as_point(example.centre_lps + self.R.normal(0, error_mm, 3))
+            spacing_mm = self.framing.fitted_spacing_mm(example.length_mm * np.exp(self.R.normal(0, 0.2)))
+        else:
+            error_mm = self.R.choice([0.3, 1.2], p=[0.8, 0.2])
+            point = as_point(random_point(label, grid, self.R) + self.R.normal(0, error_mm, 3))
+            spacing_mm = self.framing.spacing_mm
+
+        target = label.values.astype(np.float32)
+        if readers:
+            target += self.soft * (np.mean(readers, axis=0, dtype=np.float32) - target)
+        prompt = Prompt(point)
+        if self.R.rand() < self.corrected:
+            prompt, target = self._correct(example, point, target, readers)
+        return {**data, "prompt": prompt, "spacing_mm": spacing_mm, "target": Patch(label.region, target)}
+
+    def _correct(
+        self, example: Example, point: Point, target: np.ndarray, readers: list[np.ndarray]
+    ) -> tuple[Prompt, np.ndarray]:
+        """Clicks that turn a plausible outline into the wanted one: one reader's, or the label."""
+        label, grid = example.label, example.scan.grid
+        wanted = label.values
+        if len(readers) > 1 and self.R.rand() < 0.7:
+            # The reader who differs most teaches the most about following a click.
+            differences = np.array([(reader ^ wanted).sum() * reader.any() for reader in readers]) ** 2.0 + 1e-9
+            wanted = readers[self.R.choice(len(readers), p=differences / differences.sum())]
+            drawn, target = label.values, wanted.astype(np.float32)
+        else:
+            # As a threshold would: too little of a faint nodule, too much of what is attached to it.
+            near = ndimage.maximum_filter(wanted, size=2 * np.ceil(self.R.uniform(1, 6) / grid.spacing_mm).astype(int) + 1)
+            drawn = near & (example.scan.voxels[label.region] > self.R.uniform(-750, -100))
+        weights = []
+        for wrong in (wanted & ~drawn, drawn & ~wanted):
+            # Users click in the middle of a large error.
+            weights.append(wrong * ndimage.uniform_filter(wrong.astype(np.float32), 3) ** 4)
+        if self.R.rand() < 0.15:  # A viewer also sends clicks that change nothing.
+            weights[0] = wanted * np.float32(1)
+        clicks: tuple[list[Point], list[Point]] = ([], [])
+        totals = np.array([w.sum() for w in weights], dtype=float)
+        for _ in range(self.R.choice([1, 2, 3], p=[0.6, 0.25, 0.15]) if totals.any() else 0):
+            kind = self.R.choice(2, p=totals / totals.sum())
+            clicks[kind].append(random_point(Patch(label.region, weights[kind]), grid, self.R))
+        return Prompt(point, include_lps=tuple(clicks[0]), exclude_lps=tuple(clicks[1])), target
