@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import inspect
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 from types import TracebackType
@@ -13,7 +15,7 @@ import monai.bundle
 
 import custom_nets
 from custom_nets.errors import InputError, find_user_error, one_line
-from custom_nets.files import read_json
+from custom_nets.files import PathLike, read_json
 
 
 def find_root(bundle_root: str) -> Path:
@@ -33,6 +35,22 @@ def require_version(version: str) -> None:
             f"this bundle needs custom_nets {version}, but Python loaded {custom_nets.__version__} from "
             f"{Path(custom_nets.__file__).parent}: upgrade the older one, or run each bundle in its own process"
         )
+
+
+@dataclass(frozen=True)
+class Model:
+    """Which bundle and which weights gave a result."""
+
+    name: str
+    version: str
+    weights_sha256: str
+
+
+def describe_model(root: Path, weights: PathLike) -> Model:
+    metadata = read_json(root / "configs" / "metadata.json")
+    if not Path(weights).is_file():
+        raise InputError(f"the weights {weights} do not exist")
+    return Model(metadata["name"], metadata["version"], hashlib.sha256(Path(weights).read_bytes()).hexdigest())
 
 
 def _from_command_line() -> bool:

@@ -35,6 +35,11 @@ def region_bounds(region: Region) -> tuple[np.ndarray, np.ndarray]:
     return np.array([s.start for s in region]), np.array([s.stop for s in region])
 
 
+def joint_region(first: Region, second: Region) -> Region:
+    (start, stop), (other_start, other_stop) = region_bounds(first), region_bounds(second)
+    return make_region(np.minimum(start, other_start), np.maximum(stop, other_stop))
+
+
 def bounding_region(mask: np.ndarray) -> Region:
     """The smallest region that holds a mask, which must not be empty."""
     filled = [np.flatnonzero(mask.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
@@ -51,6 +56,10 @@ class Grid:
     @classmethod
     def centred(cls, shape: tuple[int, ...], centre_lps: ArrayLike, axes: np.ndarray) -> Grid:
         return cls(shape, make_affine(axes, np.asarray(centre_lps) - axes @ ((np.array(shape) - 1) / 2)))
+
+    @property
+    def whole(self) -> Region:
+        return make_region((0, 0, 0), self.shape)
 
     @property
     def spacing_mm(self) -> np.ndarray:
@@ -120,6 +129,28 @@ class Patch:
     def voxels(self) -> np.ndarray:
         """The indices on the large grid of the non-zero values."""
         return np.argwhere(self.values) + region_bounds(self.region)[0]
+
+
+def gap_mm(mask: Patch, grid: Grid, point_lps: ArrayLike) -> float:
+    """The distance from a point to the nearest voxel centre of a mask."""
+    return float(np.linalg.norm(grid.to_world(mask.voxels()) - np.asarray(point_lps), axis=1).min())
+
+
+def lps_order(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """The voxel axis nearest to each of L, P and S, and whether each of those runs the other way."""
+    cosines = grid.affine_lps[:3, :3] / grid.spacing_mm
+    order = max(itertools.permutations(range(3)), key=lambda axes: np.abs(cosines[range(3), axes]).sum())
+    return np.array(order), cosines[range(3), order] < 0
+
+
+def to_lps_order(values: np.ndarray, grid: Grid) -> tuple[np.ndarray, Grid]:
+    """The same voxels, transposed and flipped so that the axes run left, back and up as nearly as they can."""
+    order, flipped = lps_order(grid)
+    values = np.flip(values.transpose(order), tuple(np.flatnonzero(flipped)))
+    first = np.zeros(3)
+    first[order] = flipped * (np.array(values.shape) - 1)
+    axes = grid.affine_lps[:3, order] * np.where(flipped, -1, 1)
+    return values, Grid(values.shape, make_affine(axes, grid.to_world(first)))
 
 
 def mask_moments(points_lps: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, float]:

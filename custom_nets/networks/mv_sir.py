@@ -13,6 +13,11 @@ from custom_nets.networks.shape_input import ShapeInput
 from custom_nets.networks.sir import SIR
 
 
+def _channels_last(x: torch.Tensor) -> torch.Tensor:
+    """Convolutions are several times faster in this layout. Unlike `memory_format`, this form exports to ONNX."""
+    return x.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
+
+
 class Branch(nn.Module):
     """One SIR submodel, on the planes normal to `axis`, of the grey values (VH) or of the shape (SH).
 
@@ -39,23 +44,32 @@ class Branch(nn.Module):
         before, after = self.patch_size // 2, (self.patch_size - 1) // 2
         return F.pad(slices, [before, after, before, after])
 
-    def patches(self, slices: torch.Tensor, pixels: torch.Tensor) -> torch.Tensor:
-        windows = self.pad(slices).unfold(2, self.patch_size, 1).unfold(3, self.patch_size, 1)
-        return windows[pixels[:, 0], :, pixels[:, 1], pixels[:, 2]]
+    def patches(self, slices: torch.Tensor, pixels: torch.Tensor, extra: int = 0) -> torch.Tensor:
+        """The patch of each pixel, widened so that it also holds those of the next `extra` rows and columns."""
+        size = self.patch_size + extra
+        windows = self.pad(F.pad(slices, [0, extra, 0, extra])).unfold(2, size, 1).unfold(3, size, 1)
+        return _channels_last(windows[pixels[:, 0], :, pixels[:, 1], pixels[:, 2]])
 
     def maps(self, slices: torch.Tensor) -> torch.Tensor:
         """The convolutions of all the patches in these slices, each computed once."""
-        padded = self.pad(slices).permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
-        return self.sir.convolve(padded, True)
+        return self.sir.convolve(_channels_last(self.pad(slices)), 1)
+
+    def describe_few(self, slices: torch.Tensor, pixels: torch.Tensor) -> torch.Tensor:
+        """Convolves only the window of each slice that holds its pixels, and only every other one if that will do."""
+        needed, position = torch.unique(pixels[:, 0], return_inverse=True)
+        first = torch.zeros(needed.shape[0], 2, dtype=pixels.dtype, device=pixels.device)
+        first = first.scatter_reduce(0, position[:, None].expand(-1, 2), pixels[:, 1:], "amin", include_self=False)
+        offsets = pixels[:, 1:] - first[position]
+        stride = 1 if bool((offsets % 2).any()) else 2
+        corners = torch.cat([torch.arange(needed.shape[0], device=pixels.device)[:, None], first], dim=1)
+        maps = self.sir.convolve(self.patches(slices[needed], corners, int(offsets.max())), stride)
+        return self.sir.describe(maps, torch.cat([position[:, None], offsets // stride], dim=1), stride)
 
     def forward(self, x: torch.Tensor, shape: torch.Tensor, voxels: torch.Tensor, shared: bool, every: bool) -> torch.Tensor:
         slices, pixels = self.slices(x, shape), self.pixels(voxels, x.shape[self.axis + 2])
         if not shared:
             return self.sir(self.patches(slices, pixels))
-        if not every:
-            needed, position = torch.unique(pixels[:, 0], return_inverse=True)
-            slices, pixels = slices[needed], torch.cat([position[:, None], pixels[:, 1:]], dim=1)
-        return self.sir.describe(self.maps(slices), pixels)
+        return self.sir.describe(self.maps(slices), pixels) if every else self.describe_few(slices, pixels)
 
 
 class MVSIR(nn.Module):
@@ -107,7 +121,7 @@ class MVSIR(nn.Module):
     def classify(self, x: torch.Tensor, voxels: torch.Tensor, shared: bool, every: bool = False) -> torch.Tensor:
         """Logits of voxels (batch item, x, y, z): from shared convolutions, or patch by patch as in the paper.
 
-        `every` says that the voxels lie in all slices, so that there are none to leave out.
+        `every` says that these are all the voxels, so that there is nothing to leave out.
         """
         shape, x = self.shape_input(x), x[:, : self.in_channels]
         if shared:

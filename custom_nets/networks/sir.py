@@ -10,15 +10,19 @@ from torch import nn
 STRIDE = 8
 
 
-def pool(x: torch.Tensor, dilation: int, shared: bool) -> torch.Tensor:
-    """2x2 max pooling: strided on a patch, or at every position of a slice whose patches share it."""
-    if not shared:
+def pool(x: torch.Tensor, dilation: int, strided: bool) -> torch.Tensor:
+    """2x2 max pooling: strided, or at every position, so that neighbouring patches can share it."""
+    if strided:
         return F.max_pool2d(x, 2, ceil_mode=True)
+    if x.requires_grad:  # The form below is faster forwards, and far slower backwards.
+        return F.max_pool2d(x, 2, 1, 0, dilation)
     x = torch.maximum(x[:, :, :-dilation], x[:, :, dilation:])
     return torch.maximum(x[:, :, :, :-dilation], x[:, :, :, dilation:])
 
 
 def trim(x: torch.Tensor, border: int) -> torch.Tensor:
+    if x.requires_grad:  # A slice's gradient would lose the channels-last layout.
+        return F.pad(x, [-border] * 4)
     return x[:, :, border : x.shape[2] - border, border : x.shape[3] - border]
 
 
@@ -101,26 +105,29 @@ class SIR(nn.Module):
             nn.Linear(wide * self.cells**2, dense_width), nn.ReLU(), nn.Linear(dense_width, dense_width), nn.ReLU()
         )
 
-    def convolve(self, image: torch.Tensor, shared: bool) -> torch.Tensor:
-        """The last feature map of patches or, if `shared`, of every patch in whole slices at once."""
-        middle, deep = (2, 4) if shared else (1, 1)
-        x = pool(self.first(image), 1, shared).relu_()
+    def convolve(self, image: torch.Tensor, stride: int) -> torch.Tensor:
+        """The last feature map of all patches that start a multiple of `stride` (1, 2, 4 or 8) pixels into `image`.
+
+        A pooling that would skip some of those patches is dilated instead, and so are the layers after it.
+        """
+        middle, deep = max(2 // stride, 1), max(4 // stride, 1)
+        x = pool(self.first(image), 1, stride >= 2).relu()
         x = trim(x, self.border * middle) if self.first_block is None else self.first_block(x, middle)
         if self.secondary is not None:
-            again = pool(self.secondary(trim(image, 2 * self.border)), 1, shared).relu_()
+            again = pool(self.secondary(trim(image, 2 * self.border)), 1, stride >= 2).relu()
             x = torch.cat([x, again], dim=1)
-        x = self.second(pool(x, middle, shared), deep).relu_()
+        x = self.second(pool(x, middle, stride >= 4), deep).relu_()
         x = trim(x, self.border * deep) if self.second_block is None else self.second_block(x, deep)
-        return pool(x, deep, shared) if self.last_pool else x
+        return pool(x, deep, stride >= 8) if self.last_pool else x
 
-    def describe(self, maps: torch.Tensor, pixels: torch.Tensor) -> torch.Tensor:
-        """Features of the patches at `pixels` (slice, row, column), from shared feature maps."""
+    def describe(self, maps: torch.Tensor, pixels: torch.Tensor, stride: int = 1) -> torch.Tensor:
+        """Features of the patches at `pixels` (slice, row, column) of feature maps that they share."""
         _, channels, rows, columns = maps.shape
-        taps = torch.arange(self.cells, device=maps.device) * self.step
+        taps = torch.arange(self.cells, device=maps.device) * (self.step // stride)
         corner = (pixels[:, 0] * rows + pixels[:, 1]) * columns + pixels[:, 2]
         index = corner[:, None] + (taps[:, None] * columns + taps).flatten()
         cells = maps.permute(0, 2, 3, 1).reshape(-1, channels).index_select(0, index.flatten())
         return self.dense(cells.reshape(pixels.shape[0], -1))
 
     def forward(self, patches: torch.Tensor) -> torch.Tensor:
-        return self.dense(self.convolve(patches, False).permute(0, 2, 3, 1).flatten(1))
+        return self.dense(self.convolve(patches, 8).permute(0, 2, 3, 1).flatten(1))

@@ -12,17 +12,10 @@ from nibabel.spatialimages import HeaderDataError
 
 from custom_nets.errors import InputError, one_line
 from custom_nets.geometry import RAS_LPS
+from custom_nets.scans.inflate import CHUNK_BYTES, gzip_reader, inflater
 from custom_nets.scans.scan import Scan, ScanInfo, check_shape
 
-try:
-    from isal.igzip import open as open_gzip
-    from isal.isal_zlib import error as inflate_error
-except ImportError:  # The same bytes, at less than half the speed.
-    from gzip import open as open_gzip  # type: ignore[assignment]
-    from zlib import error as inflate_error  # type: ignore[assignment]
-
 MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
-CHUNK_BYTES = 1 << 20
 
 
 def read_nifti(path: Path) -> Scan:
@@ -32,7 +25,7 @@ def read_nifti(path: Path) -> Scan:
             raise InputError(f"{path} is not a NIfTI volume")
         check_shape(image.shape, path)
         voxels = _read_voxels(path, image)
-    except (OSError, EOFError, zlib.error, inflate_error, ImageFileError, HeaderDataError) as error:
+    except (OSError, EOFError, zlib.error, inflater.error, ImageFileError, HeaderDataError) as error:
         raise InputError(f"cannot read {path}, which is damaged or truncated: {one_line(error)}") from error
     affine = RAS_LPS @ image.affine
     affine[:3] *= MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)
@@ -46,7 +39,7 @@ def _read_voxels(path: Path, image: nib.Nifti1Image) -> np.ndarray:
         raise InputError(f"{path} holds colours or complex numbers, not CT values")
     voxels = np.empty(image.shape[:3][::-1], dtype)
     buffer = voxels.reshape(-1).view(np.uint8).data
-    with open_gzip(path, "rb") if path.suffix.lower() == ".gz" else path.open("rb") as file:
+    with gzip_reader.open(path, "rb") if path.suffix.lower() == ".gz" else path.open("rb") as file:
         file.read(image.dataobj.offset)  # type: ignore[attr-defined]
         for start in range(0, len(buffer), CHUNK_BYTES):
             chunk = buffer[start : start + CHUNK_BYTES]

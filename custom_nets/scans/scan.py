@@ -25,6 +25,7 @@ class ScanInfo:
     slope: float = 1.0
     intercept: float = 0.0
     date: str = ""
+    series_uid: str = ""
     notes: tuple[str, ...] = ()
     dicom_files: tuple[str, ...] = ()
 
@@ -55,7 +56,7 @@ class Scan:
         return MetaTensor(
             torch.from_numpy(self.voxels)[None],
             affine=torch.from_numpy(RAS_LPS @ self.affine_lps),
-            meta={"scan_info": self.info, "spatial_shape": np.array(self.voxels.shape)},
+            meta={"scan_info": self.info},
         )
 
     @classmethod

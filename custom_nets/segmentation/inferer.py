@@ -13,7 +13,7 @@ from monai.inferers import Inferer
 from scipy import special
 
 from custom_nets.errors import InputError
-from custom_nets.geometry import Grid, Patch, bounding_region
+from custom_nets.geometry import Grid, Patch, bounding_region, gap_mm, joint_region
 from custom_nets.networks.precision import MixedPrecisionInferer
 from custom_nets.prompts.prompt import Prompt
 from custom_nets.scans.scan import Scan
@@ -66,12 +66,26 @@ class NoduleInferer(Inferer):
             with torch.inference_mode():
                 return self.view_inferer(views.to(device), network).cpu()
 
-        return separate([self._segment_one(scan, prompt, predict) for prompt in prompts], scan.grid)
+        return separate([self._segment_parts(scan, prompt, predict) for prompt in prompts], scan.grid)
+
+    def _segment_parts(self, scan: Scan, prompt: Prompt, predict: Predict) -> Nodule:
+        """An include click beyond the first object's view adds the object that it is on."""
+        nodule = self._segment_one(scan, prompt, predict)
+        for point in prompt.include_lps:
+            if nodule.mask is None or gap_mm(nodule.mask, scan.grid, point) <= NEAR_MISS_MM + scan.grid.spacing_mm.max():
+                continue
+            part = self._segment_one(scan, replace(prompt, point_lps=point, include_lps=(point,)), predict).mask
+            if part is not None:
+                region = joint_region(nodule.mask.region, part.region)
+                mask = Patch(region, nodule.mask.on(region) | part.on(region))
+                nodule = replace(nodule, status="review", mask=mask, note="the include clicks are far apart")
+        return nodule
 
     def _segment_one(self, scan: Scan, prompt: Prompt, predict: Predict) -> Nodule:
         looks = self.search(scan, prompt, predict)
         presence_logit, notes = looks[-1].presence_logit, []
-        if prompt.box is None and looks[-1].gap_mm(prompt.point_lps) > NEAR_MISS_MM + looks[-1].view.spacing_mm[0] / 2:
+        view, found = looks[-1].view, Patch(looks[-1].view.whole, looks[-1].mask)
+        if prompt.box is None and gap_mm(found, view, prompt.point_lps) > NEAR_MISS_MM + view.spacing_mm[0] / 2:
             # The search settled on something beside the click. What counts is what is at the click.
             presence_logit = min(presence_logit, looks[0].presence_logit)
             if special.expit(presence_logit) >= self.calibration.min_presence:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -47,14 +47,6 @@ class Look:
         """The object's centre and length. Voxels fade in around the threshold, so that both change smoothly."""
         weights = np.clip(self.probability / self.probability[self.mask].min() - 0.5, 0, 1)
         return mask_moments(self.view.to_world(np.argwhere(weights)), weights[weights > 0])
-
-    @property
-    def volume_mm3(self) -> float:
-        return float(self.mask.sum()) * self.view.voxel_mm3
-
-    def gap_mm(self, point_lps: Sequence[float]) -> float:
-        """The distance from a point to the nearest voxel of the mask."""
-        return float(np.linalg.norm(self.view.to_world(np.argwhere(self.mask)) - point_lps, axis=1).min())
 
 
 def _neighbourhood(mask: np.ndarray) -> np.ndarray:

@@ -99,7 +99,7 @@ class RandClicksd(RandomizableTransform):
         if centred:
             error_mm = (0.3 + 0.04 * example.length_mm) * self.R.choice([1, 2.5], p=[0.8, 0.2])
             point = as_point(example.centre_lps + self.R.normal(0, error_mm, 3))
-            spacing_mm = self.framing.fitted_spacing_mm(example.length_mm * np.exp(self.R.normal(0, 0.2)))
+            spacing_mm = self.framing.fitted_spacing_mm(example.length_mm * np.exp(self.R.normal(0, 0.35)))
         else:
             error_mm = self.R.choice([0.3, 1.2], p=[0.8, 0.2])
             point = as_point(random_point(label, grid, self.R) + self.R.normal(0, error_mm, 3))

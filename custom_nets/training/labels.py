@@ -7,7 +7,7 @@ from scipy import ndimage, spatial
 
 from custom_nets.errors import InputError
 from custom_nets.files import PathLike
-from custom_nets.geometry import Grid, Patch, bounding_region, make_region, region_bounds
+from custom_nets.geometry import Grid, Patch, bounding_region, lps_order, make_region, region_bounds, to_lps_order
 from custom_nets.scans.read import read_volume
 
 #: In a binary mask, pieces whose voxel centres come this close are one nodule.
@@ -19,15 +19,11 @@ SPECK_SHARE, SPECK_MM = 0.05, 10.0
 def read_label(path: PathLike, grid: Grid) -> np.ndarray:
     """The whole numbers of a mask that must lie on `grid`, in whichever order it stores the axes."""
     label = read_volume(path)
-    mapping = np.linalg.inv(label.affine_lps) @ grid.affine_lps
-    order = np.abs(mapping[:3, :3]).argmax(axis=0)
-    values = label.voxels
-    if sorted(order) == [0, 1, 2]:
-        values = np.flip(values.transpose(order), tuple(np.flatnonzero(mapping[order, [0, 1, 2]] < 0)))
-    first_last = np.array([[0, 0, 0], np.array(grid.shape) - 1])
-    expected = np.where(mapping[order, [0, 1, 2]] < 0, first_last[::-1], first_last)
-    found = label.grid.to_voxels(grid.to_world(first_last))[:, order]
-    if values.shape != grid.shape or np.abs(found - expected).max() > 0.1:
+    values, found = to_lps_order(label.voxels, label.grid)
+    order, flipped = lps_order(grid)
+    values = np.flip(values, tuple(np.flatnonzero(flipped))).transpose(np.argsort(order))
+    wanted = to_lps_order(np.broadcast_to(0, grid.shape), grid)[1]
+    if found.shape != wanted.shape or np.abs(found.corners_lps - wanted.corners_lps).max() > 0.2 * grid.spacing_mm.min():
         raise InputError(
             f"{path} is not on its image's grid: it has {label.grid.shape} voxels of "
             f"{label.grid.spacing_mm.round(3).tolist()} mm from {label.affine_lps[:3, 3].round(2).tolist()}, the image "

@@ -8,13 +8,7 @@ import numpy as np
 import torch
 from monai.metrics import compute_average_surface_distance, compute_hausdorff_distance
 
-from custom_nets.geometry import Grid, Patch, make_region, region_bounds
-
-
-def on_common_region(first: Patch, second: Patch) -> tuple[np.ndarray, np.ndarray]:
-    (start, stop), (other_start, other_stop) = region_bounds(first.region), region_bounds(second.region)
-    region = make_region(np.minimum(start, other_start) - 1, np.maximum(stop, other_stop) + 1)
-    return first.on(region), second.on(region)
+from custom_nets.geometry import Grid, Patch, joint_region
 
 
 def dice(mask: Patch | None, label: Patch) -> float:
@@ -31,7 +25,8 @@ def score(mask: Patch | None, label: Patch, grid: Grid) -> dict[str, float]:
     both = 0 if mask is None else int((mask.on(label.region) & label.values).sum())
     asd_mm = hausdorff_mm = float("nan")
     if mask is not None:
-        a, b = (torch.from_numpy(values)[None, None] for values in on_common_region(mask, label.trimmed()))
+        region = joint_region(mask.region, label.region)
+        a, b = (torch.from_numpy(np.pad(patch.on(region), 1))[None, None] for patch in (mask, label))
         spacing = grid.spacing_mm.tolist()
         asd_mm = compute_average_surface_distance(a, b, True, symmetric=True, spacing=spacing).item()
         hausdorff_mm = compute_hausdorff_distance(a, b, True, spacing=spacing).item()

@@ -26,7 +26,7 @@ def make_list(lidc: Path, cube_weight: float, native: bool) -> dict[str, list[di
                 splits[split].append(entry("cubes", row))
             # A native crop ends where its nodule does, so it may teach but never score.
             if native and split == "training":
-                splits[split].append(entry("native", row))
+                splits[split].append({**entry("native", row), "training_only": True})
     return splits
 
 

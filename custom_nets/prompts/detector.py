@@ -1,0 +1,16 @@
+"""Prompts from the result file of MONAI's `lung_nodule_ct_detection` bundle."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from custom_nets.prompts.prompt import Prompt, as_point
+
+
+def detection_prompts(result: dict[str, Any], min_score: float) -> list[Prompt]:
+    """One scan's boxes (centre and size, LPS mm) with a score of at least `min_score`, best first.
+
+    A detector's box is often too tight, so it sets the zoom but does not bound the mask.
+    """
+    scored = sorted(zip(result["label_scores"], result["box"], strict=True), reverse=True)
+    return [Prompt(as_point(box[:3]), size_mm=max(as_point(box[3:]))) for score, box in scored if score >= min_score]

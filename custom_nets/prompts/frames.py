@@ -1,0 +1,59 @@
+"""The frames that points come in, and the check that they are on the scan."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from custom_nets.errors import InputError
+from custom_nets.geometry import RAS_LPS, Grid, transform_points
+from custom_nets.prompts.prompt import Point, Prompt, as_point
+
+FRAME_NAMES = {"lps": "LPS mm", "ras": "RAS mm", "voxel": "voxel indices"}
+MAX_PROMPTS = 1000
+
+
+def frame_to_lps(frame: str, grid: Grid) -> np.ndarray:
+    if frame not in FRAME_NAMES:
+        raise InputError(f"the frame must be lps, ras or voxel, got {frame!r}")
+    return {"lps": np.eye(4), "ras": RAS_LPS, "voxel": grid.affine_lps}[frame]
+
+
+def locate(values: ArrayLike, frame: str, grid: Grid, name: str = "the point") -> Point:
+    """A point in LPS mm, which must be on the scan."""
+    given = as_point(values)
+    point = transform_points(frame_to_lps(frame, grid), given)
+    if grid.contains(point):
+        return as_point(point)
+    corners = transform_points(np.linalg.inv(frame_to_lps(frame, grid)), grid.corners_lps)
+    bounds = ", ".join(f"{a} {low:.1f} to {high:.1f}" for a, low, high in zip("xyz", corners.min(0), corners.max(0), strict=True))
+    fits = [f for f in FRAME_NAMES if grid.contains(transform_points(frame_to_lps(f, grid), given))]
+    hint = ". It would fit as " + " or as ".join(f"{FRAME_NAMES[f]} (--frame {f})" for f in fits) if fits else ""
+    raise InputError(
+        f"{name} ({', '.join(f'{v:g}' for v in given)}) is outside the scan, read as {FRAME_NAMES[frame]}: "
+        f"the scan spans {bounds}{hint}"
+    )
+
+
+def place(prompts: Sequence[Prompt], frame: str, grid: Grid) -> list[Prompt]:
+    """Prompts whose points are in `frame`, in LPS mm and each with an id of its own. Boxes are in LPS already."""
+    if len(prompts) > MAX_PROMPTS:
+        raise InputError(f"{len(prompts)} prompts for one scan are more than the limit of {MAX_PROMPTS}")
+    placed: dict[str, Prompt] = {}
+    for number, prompt in enumerate(prompts, start=1):
+        name, copies = prompt.id or str(number), 1
+        while name in placed:
+            copies += 1
+            name = f"{prompt.id or number} ({copies})"
+        what = f"the point of nodule {name!r}" if prompt.id or len(prompts) > 1 else "the point"
+        placed[name] = replace(
+            prompt,
+            id=name,
+            point_lps=locate(prompt.point_lps, frame, grid, what),
+            include_lps=tuple(locate(p, frame, grid, "the include click") for p in prompt.include_lps),
+            exclude_lps=tuple(locate(p, frame, grid, "the exclude click") for p in prompt.exclude_lps),
+        )
+    return list(placed.values())

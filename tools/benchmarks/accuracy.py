@@ -1,0 +1,96 @@
+"""The figures of the model cards: accuracy, repeatability, refusals, review flags and corrections."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from benchmarks.peer import Peer
+from benchmarks.tables import interval, table
+from benchmarks.trials import Row, try_nodule
+from custom_nets.files import write_json, write_text
+from custom_nets.tables import read_table
+from custom_nets.training.datalist import load_split
+from custom_nets.training.dataset import NoduleDataset
+from nodule_tools.crossval import parse_settings
+from nodule_tools.segmenter import Segmenter
+
+GROUPS: dict[str, Callable[[Row], bool]] = {
+    "Under 6 mm": lambda row: row["diameter_mm"] < 6,
+    "6 to 10 mm": lambda row: 6 <= row["diameter_mm"] < 10,
+    "10 mm and over": lambda row: row["diameter_mm"] >= 10,
+    "Ground glass (texture under 2.5)": lambda row: row["texture"] < 2.5,
+    "Part solid (2.5 to under 4.5)": lambda row: 2.5 <= row["texture"] < 4.5,
+    "Solid (4.5 and over)": lambda row: row["texture"] >= 4.5,
+    "Slices up to 1.25 mm": lambda row: row["slice_mm"] <= 1.25,
+    "Thicker slices": lambda row: row["slice_mm"] > 1.25,
+}
+
+
+def _share(flags: list[bool]) -> str:
+    return f"{np.mean(flags):.0%} ({sum(flags)} of {len(flags)})" if flags else "none"
+
+
+def _mean(rows: list[Row], value: Callable[[Row], float], pattern: str = ".3f") -> str:
+    return interval([value(row) for row in rows], [row["patient"] for row in rows], pattern)
+
+
+def figures(rows: list[Row]) -> dict[str, str]:
+    errors = np.array([row["volume_error"] for row in rows])
+    found = {
+        "Mean Dice": _mean(rows, lambda row: row["dice"]),
+        "Dice against three readers": _mean(rows, lambda row: row["model_vs_three"]),
+        "The fourth reader's": _mean(rows, lambda row: row["reader_vs_three"]),
+        "Difference": _mean(rows, lambda row: row["model_vs_three"] - row["reader_vs_three"], "+.3f"),
+        "Nodules under Dice 0.5": _share([row["dice"] < 0.5 for row in rows]),
+        "Median volume error": f"{np.median(np.abs(errors)):.1%}",
+        "Volume bias (median signed error)": f"{np.median(errors):+.1%}",
+        "Two clicks' volumes apart, 95th percentile": f"{np.percentile([r['click_difference'] for r in rows], 95):.1%}",
+    }
+    if "corrected_dice" in rows[0]:
+        outlined = [row for row in rows if row["status"] != "no nodule"]
+        worst = sorted(rows, key=lambda row: row["dice"])[: max(len(rows) // 5, 1)]
+        found |= {
+            'Clicks on lung given "no nodule"': _share([r["lung_refused"] for r in rows if "lung_refused" in r]),
+            'Clicks on a vessel given "no nodule"': _share([r["vessel_refused"] for r in rows if "vessel_refused" in r]),
+            'Nodules given "no nodule"': _share([row["status"] == "no nodule" for row in rows]),
+            'Results marked "review"': _share([row["status"] == "review" for row in rows]),
+            'Outlines under Dice 0.6 marked "review"': _share([r["status"] == "review" for r in outlined if r["dice"] < 0.6]),
+            "Volumes whose 90% interval holds the label's": _share([row["covered"] for row in outlined]),
+            "Dice gained by one correction, worst fifth": _mean(worst, lambda r: r["corrected_dice"] - r["dice"], "+.3f"),
+        }
+    for name, belongs in GROUPS.items():
+        group = list(filter(belongs, rows))
+        found[f"Dice: {name[0].lower()}{name[1:]}"] = f"{_mean(group, lambda row: row['dice'])}, n = {len(group)}"
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a training folder whose entries have `readers`")
+    parser.add_argument("--ratings", type=Path, required=True, help="a table of id, texture and slice_mm")
+    parser.add_argument("--split", default="validation")
+    parser.add_argument("--model", default="dig_cs_vnet")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting of inference.json")
+    parser.add_argument("--peer", type=Path, metavar="WEIGHTS", help="score the stock pipeline instead")
+    parser.add_argument("--out", type=Path, required=True)
+    args = parser.parse_args()
+
+    model = Peer(args.peer) if args.peer else Segmenter(args.model, **parse_settings(args.set))
+    dataset = NoduleDataset(load_split(args.data, args.split), args.out / "cache")
+    ratings = {row.text("id"): row for row in read_table(args.ratings, [("id", "texture", "slice_mm")])}
+    rows = [try_nodule(model, dataset.example(index)) for index in tqdm(range(len(dataset)), disable=None)]
+    rows = [{**row, **{key: ratings[row["id"]].number(key) for key in ("texture", "slice_mm")}} for row in rows]
+    stem = args.out / f"{'peer' if args.peer else Path(args.model).name}_{args.split}"
+    text = table(["", args.split], list(figures(rows).items()))
+    write_json(f"{stem}.json", rows)
+    write_text(f"{stem}.md", text)
+    print(text)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,20 @@
+"""Results as Markdown, ready for the docs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from custom_nets.training.scores import mean_with_interval
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join("| " + " | ".join(map(str, line)) + " |\n" for line in lines)
+
+
+def interval(values: Sequence[float], patients: Sequence[str], pattern: str = ".3f") -> str:
+    """The mean and its 95% interval over patients."""
+    found = mean_with_interval(values, patients)
+    if not found["count"]:
+        return "none"
+    return f"{found['mean']:{pattern}} ({found['low']:{pattern}} to {found['high']:{pattern}})"

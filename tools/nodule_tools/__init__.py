@@ -1,0 +1,1 @@
+"""The `nodules` command. `nodule_tools.segmenter.Segmenter` is the Python interface."""

@@ -1,0 +1,147 @@
+"""The `nodules` command line. It imports nothing heavy, so help and mistakes are instant."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import math
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from custom_nets import __version__
+from custom_nets.errors import find_user_error, one_line
+
+EXAMPLES = {
+    "demo": ["nodules demo"],
+    "segment": [
+        "nodules segment scan.nii.gz --point=72.5,77.2,-190.4 --out results",
+        "nodules segment dicom_folder --prompts F.mrk.json --out results --model mv_sir",
+        "nodules segment scan.mhd --frame voxel --point=367,349,65 --exclude=380,349,65 --out results",
+    ],
+    "batch": [
+        "nodules batch cohort.csv --out results",
+        "torchrun --standalone --nproc_per_node 4 -m nodule_tools batch cohort.csv --out results",
+    ],
+    "compare": ["nodules compare results/2025 results/2026 --out change --days 365"],
+    "prepare": ["nodules prepare lidc LIDC-IDRI --out data", "nodules prepare masks my_scans --out data"],
+    "crossval": ["nodules crossval data --out folds --set max_epochs=10"],
+    "pack": ["nodules pack --out dist"],
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> Any:
+        self.exit(2, f"error: {message} (see `{self.prog} --help`)\n")
+
+
+class _Click(argparse.Action):
+    """Keeps the points in order, so that a correction belongs to the --point before it."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
+        if option != "--point" and not namespace.clicks:
+            parser.error(f"{option} must follow the --point that it corrects")
+        namespace.clicks = [*(namespace.clicks or []), (option, values)]
+
+
+def _point(text: str) -> tuple[float, ...]:
+    try:
+        values = tuple(float(part) for part in text.strip("()[] ").split(","))
+    except ValueError:
+        values = ()
+    if len(values) != 3 or not all(map(math.isfinite, values)):
+        raise argparse.ArgumentTypeError(f"a point is three numbers, such as 72.5,77.2,-190.4, but got {text!r}")
+    return values
+
+
+def _positive(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"must be above 0, but is {text}")
+    return float(text)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    def examples(lines: Sequence[str]) -> dict[str, Any]:
+        text = "examples:\n" + "\n".join(f"  {line}" for line in lines)
+        return {"epilog": text, "formatter_class": argparse.RawDescriptionHelpFormatter, "allow_abbrev": False}
+
+    about = "Outline and measure lung nodules on CT. Research use only."
+    parser = _Parser(prog="nodules", description=about, **examples([lines[0] for lines in EXAMPLES.values()]))
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, out: str | None = None, model: bool = False) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary, **examples(EXAMPLES[name]))
+        where = "folder for the results" + (f" (default: {out})" if out else "")
+        sub.add_argument("--out", type=Path, default=out, required=out is None, metavar="DIR", help=where)
+        if model:
+            sub.add_argument("--model", default="dig_cs_vnet", help="dig_cs_vnet (default), mv_sir or a bundle's folder")
+        return sub
+
+    demo = command("demo", "segment a generated chest phantom", out="output/demo", model=True)
+
+    segment = command("segment", "outline and measure the nodules of one scan", model=True)
+    segment.add_argument("scan", type=Path, help="a NIfTI, MHD, MHA or NRRD file, or a DICOM folder")
+    click: dict[str, Any] = {"type": _point, "action": _Click, "dest": "clicks", "metavar": "X,Y,Z"}
+    source = segment.add_mutually_exclusive_group()
+    source.add_argument("--prompts", type=Path, metavar="FILE", help="CSV, Slicer markups or a detector's result")
+    source.add_argument("--point", help="a point on a nodule; repeat it for more nodules", **click)
+    segment.add_argument("--include", help="a further point that belongs to the last --point's nodule", **click)
+    segment.add_argument("--exclude", help="a point that does not belong to it", **click)
+    segment.add_argument("--series", default="", help="number or UID of the DICOM series, if there are several")
+
+    batch = command("batch", "segment a cohort; run it again to resume", model=True)
+    batch.add_argument("list", type=Path, help="CSV of image,x,y,z and optionally id, or a detector's result")
+
+    for sub in (segment, batch):
+        sub.add_argument("--frame", choices=("lps", "ras", "voxel"), default="lps", help="of the points (default: lps)")
+        sub.add_argument("--min-score", type=float, default=0.5, help="of a detector's boxes (default: 0.5)")
+    for sub in (demo, segment, batch):
+        sub.add_argument("--weights", type=Path, metavar="FILE", help="a model.pt of your own training")
+
+    compare = command("compare", "measure the change between two results of one patient", out="comparison")
+    compare.add_argument("before", type=Path, help="the earlier scan's result folder")
+    compare.add_argument("after", type=Path, help="the later scan's result folder")
+    compare.add_argument("--days", type=_positive, help="between the scans (default: from their DICOM dates)")
+
+    prepare = command("prepare", "turn annotated scans into a training folder, split by patient")
+    prepare.add_argument("kind", choices=("lidc", "luna16", "lndb", "masks"))
+    prepare.add_argument("source", type=Path, help="the data set's folder; docs/training.md has the layouts")
+    prepare.add_argument("--xml", type=Path, metavar="PATH", help="LIDC's XML, a folder or tar, if not in SOURCE")
+    prepare.add_argument("--lung-masks", type=Path, metavar="DIR", help="luna16: blank what is outside these masks")
+    prepare.add_argument("--min-readers", type=int, default=1, metavar="N", help="skip nodules with fewer outlines")
+
+    crossval = command("crossval", "train and score folds by patient; run it again to resume", model=True)
+    crossval.add_argument("data", type=Path, help="a folder with dataset.json")
+    crossval.add_argument("--folds", type=int, default=10, help="default: 10")
+    crossval.add_argument("--paper", action="store_true", help="use the paper's settings")
+    crossval.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting of train.json")
+
+    command("pack", "make the bundles' release zips and checksums")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words: list[str] = []
+    for word in sys.argv[1:] if arguments is None else arguments:
+        # argparse would take a point that starts with a minus for a flag.
+        if words[-1:] in (["--point"], ["--include"], ["--exclude"]) and re.match(r"-[\d.]", word):
+            word = f"{words.pop()}={word}"
+        words.append(word)
+    parser = build_parser()
+    args = parser.parse_args(words)
+    if args.command == "segment" and not (args.clicks or args.prompts):
+        parser.exit(2, "error: say which nodule to outline, with --point=X,Y,Z (LPS mm) or with --prompts FILE\n")
+    try:
+        return int(importlib.import_module(f"nodule_tools.{args.command}").run(args) or 0)
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+    except Exception as error:
+        cause = find_user_error(error)
+        if cause is None:
+            raise
+        print(f"error: {one_line(cause)}", file=sys.stderr)
+        return 1

@@ -1,0 +1,20 @@
+"""Where the bundles are."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from custom_nets.errors import InputError
+
+BUNDLES = ("dig_cs_vnet", "mv_sir")
+
+
+def bundle_dir(model: str | Path) -> Path:
+    """The folder of a shipped bundle, by name, or any bundle folder."""
+    if model in BUNDLES:
+        package = Path(__file__).resolve().parent
+        # A wheel holds them in the package, a checkout at its root.
+        return (package if (package / "bundles").is_dir() else package.parents[1]) / "bundles" / model
+    if not Path(model, "configs", "inference.json").is_file():
+        raise InputError(f"the model must be {' or '.join(BUNDLES)} or a bundle's folder, but is {str(model)!r}")
+    return Path(model).resolve()
