@@ -21,7 +21,7 @@ from custom_nets.files import PathLike, read_json
 def find_root(bundle_root: str) -> Path:
     """`bundle_root` if it is set, or else the bundle whose config `monai.bundle run` was given."""
     # That command puts the bundle's folder on the path, and tells it in no other way.
-    for folder in [bundle_root] if bundle_root else sys.path[1:]:
+    for folder in [bundle_root] if bundle_root else [*sys.path[1:], sys.path[0]]:
         if Path(folder, "configs", "metadata.json").is_file():
             return Path(folder).resolve()
     raise InputError(f"there is no bundle at {bundle_root!r}: set bundle_root to the folder with configs/ and models/")

@@ -39,10 +39,12 @@ class AttachPromptsd(MapTransform):
         result = dict(data)
         for key in self.key_iterator(result):
             image = data[key]
-            scan, path = Scan.from_tensor(image), data.get(f"{key}_path")
+            scan = Scan.from_tensor(image)
+            request = {**image.meta, **data}
+            path = request.get(f"{key}_path")
             if "scan_info" not in image.meta:
                 check_ct(scan, "the image")
-            prompts = self._prompts({**image.meta, **data}, scan, Path(path) if path else None)
+            prompts = self._prompts(request, scan, Path(path) if path else None)
             # A new tensor on the same voxels, so that the caller's image keeps no prompts.
             result[key] = MetaTensor(image.as_tensor(), meta={**image.meta, "prompts": Prompts(tuple(prompts))})
         return result

@@ -52,17 +52,18 @@ def write_dicom(folder: Path, scan: Scan, outlined: Sequence[tuple[Patch, dict[s
         for number, (label, uid) in enumerate(tracking, start=1)
     ]
     normal = np.cross(*(scan.affine_lps[:3, :2] / scan.grid.spacing_mm[:2]).T)
-    step_mm = abs(float(scan.affine_lps[:3, 2] @ normal))
+    for source in sources:  # The SEG copies these, and its readers stack the frames by them.
+        source.SliceThickness = source.SpacingBetweenSlices = round(abs(float(scan.affine_lps[:3, 2] @ normal)), 6)
     seg = hd.seg.Segmentation(
         source_images=sources,
         pixel_array=np.stack([paint(masks, scan.grid, k).T for k in slices]).astype(np.uint8 if len(masks) < 256 else np.uint16),
         segmentation_type="BINARY",
         segment_descriptions=segments,
-        pixel_measures=hd.PixelMeasuresSequence(sources[0].PixelSpacing, step_mm, step_mm),
         device_serial_number=model.weights_sha256[:12],
         content_label="NODULES",
         **_new_series(9001, "Nodule outlines", model),
     )
+    seg.ContentCreatorName = ""
     _save(seg, folder / "seg.dcm")
 
     groups = [

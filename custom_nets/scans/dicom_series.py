@@ -47,19 +47,19 @@ class Slice:
         raise InputError(f"{self.path} has no valid {keyword}, so its geometry is unknown")
 
 
-def _read_header(path: Path) -> Slice | None:
+def read_header(path: Path) -> Slice | None:
     """`None` for a file that is not a DICOM image. A slice that is cut short is an error, never skipped."""
     named_dicom = path.suffix.lower() in (".dcm", ".ima")
     if not named_dicom and not pydicom.misc.is_dicom(path):
         return None
     try:
         header = pydicom.dcmread(path, defer_size=2048, force=True)
-        kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
+        kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
     except PARSE_ERRORS as error:
         raise InputError(f"cannot read {path}, which is damaged or truncated: {one_line(error)}") from error
     if "PixelData" in header:
         return Slice(path, header)
-    if kind in (None, CT_IMAGE):
+    if CT_IMAGE.startswith(kind or ""):
         raise InputError(f"cannot read {path}, which is empty, damaged or truncated: it has no pixels")
     return None
 
@@ -74,7 +74,7 @@ def find_series(path: Path, wanted: str = "") -> list[Slice]:
     """The slices of the CT series in a folder and its subfolders, or of the series that a file belongs to."""
     folder = path
     if path.is_file():
-        chosen = _read_header(path)
+        chosen = read_header(path)
         if chosen is None:
             raise InputError(f"{path} is not a scan: give a NIfTI, MHD, MHA or NRRD file, or a DICOM folder")
         folder, wanted = path.parent, str(chosen.header.get("SeriesInstanceUID", ""))
@@ -82,7 +82,7 @@ def find_series(path: Path, wanted: str = "") -> list[Slice]:
     other_kinds = set()
     for file in sorted(folder.rglob("*") if folder == path else folder.iterdir()):
         hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
-        found = _read_header(file) if file.is_file() and not hidden else None
+        found = read_header(file) if file.is_file() and not hidden else None
         if found is None:
             continue
         if found.header.get("Modality") != "CT":

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import itk
 import numpy as np
@@ -47,7 +48,9 @@ def read_itk(path: Path) -> Scan:
         image = reader.GetOutput()
         image.DisconnectPipeline()
         axes = itk.array_from_matrix(image.GetDirection()) * np.array(image.GetSpacing())
-        return Scan(np.asarray(itk.array_view_from_image(image)).T, make_affine(axes, np.array(image.GetOrigin())))
+        # The array must keep the image alive, since it is a view of the image's memory.
+        owner = SimpleNamespace(image=image, __array_interface__=itk.array_view_from_image(image).__array_interface__)
+        return Scan(np.asarray(owner).T, make_affine(axes, np.array(image.GetOrigin())))
 
 
 def data_file(path: Path) -> tuple[Path, int, dict[str, str]]:
@@ -86,4 +89,4 @@ def decode_dicom_slice(path: Path) -> np.ndarray:
     with _reading(path):
         reader = itk.ImageFileReader[itk.Image[itk.F, 3]].New(FileName=str(path), ImageIO=itk.GDCMImageIO.New())
         reader.Update()
-        return np.asarray(itk.array_from_image(reader.GetOutput())[0])
+        return np.array(itk.array_view_from_image(reader.GetOutput())[0])

@@ -79,7 +79,7 @@ class NoduleInferer(Inferer):
                 region = joint_region(nodule.mask.region, part.region)
                 mask = Patch(region, nodule.mask.on(region) | part.on(region))
                 nodule = replace(nodule, status="review", mask=mask, note="the include clicks are far apart")
-        return nodule
+        return _obey_clicks(nodule, scan.grid)
 
     def _segment_one(self, scan: Scan, prompt: Prompt, predict: Predict) -> Nodule:
         looks = self.search(scan, prompt, predict)
@@ -108,8 +108,8 @@ class NoduleInferer(Inferer):
         # A second include click insists that there is something to outline.
         if not mask.any() or (presence < self.calibration.min_presence and not prompt.include_lps):
             return nodule
-        if presence < self.calibration.min_presence:
-            notes.append("the model doubts that this is a nodule")
+        if presence < self.calibration.sure_presence:
+            notes.append("the model is not sure that this is a nodule")
         if doubt > self.calibration.max_doubt:
             notes.append("the model is unsure of the outline")
         return replace(
@@ -119,6 +119,20 @@ class NoduleInferer(Inferer):
             volume_factor=float(np.exp(min(self.calibration.interval_scale * doubt, 3.0))),
             note="; ".join(notes),
         )
+
+
+def _obey_clicks(nodule: Nodule, grid: Grid) -> Nodule:
+    """The network decides how far a correction reaches, but never about the clicked voxel itself."""
+    clicks, included = (*nodule.prompt.include_lps, *nodule.prompt.exclude_lps), len(nodule.prompt.include_lps)
+    if nodule.mask is None or not clicks:
+        return nodule
+    region = joint_region(nodule.mask.region, grid.region_around(clicks))
+    mask, part = nodule.mask.on(region), grid.crop(region)
+    voxels = np.clip(np.rint(part.to_voxels(clicks)).astype(int), 0, np.array(part.shape) - 1)
+    mask[tuple(voxels.T)] = np.arange(len(clicks)) < included
+    if not mask.any():
+        return replace(nodule, status="no nodule", mask=None, note="the exclude clicks leave nothing")
+    return replace(nodule, mask=Patch(region, mask).trimmed())
 
 
 def _onto_scan(look: Look, grid: Grid) -> Patch:

@@ -22,8 +22,6 @@ Predict = Callable[[torch.Tensor], torch.Tensor]
 MIRRORS = ((), (1, 2, 3), (1, 2), (3,), (1,), (2, 3), (2,), (1, 3))
 MAX_VIEW_MM = 250.0
 ZOOM_OUT = 1.5
-#: A correcting click adds this logit at its position, fading over about this distance.
-CORRECTION_LOGIT, CORRECTION_MM = 12.0, 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,12 +105,7 @@ class Search:
         if logits.shape[1] > 1:
             presence_logit = np.average(logits[:, channels.PRESENCE].mean(axis=0), weights=presence_weights(inputs))
 
-        mask_logits = logits[:, channels.MASK]
-        for sign, points in ((1, prompt.include_lps), (-1, prompt.exclude_lps)):
-            for point in points:
-                reach = max(CORRECTION_MM / float(view.spacing_mm[0]), 1.0)
-                mask_logits = mask_logits + sign * CORRECTION_LOGIT * np.exp(-((distances(view, point) / reach) ** 2))
-        probability = special.expit(mask_logits).mean(axis=0) * (inputs[channels.OUTSIDE] == 0)
+        probability = special.expit(logits[:, channels.MASK]).mean(axis=0) * (inputs[channels.OUTSIDE] == 0)
 
         mask = self._seeded_object(probability, view, prompt)
         cut = any(mask.take((0, -1), axis).any() for axis in range(3))

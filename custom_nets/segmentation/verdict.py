@@ -15,11 +15,13 @@ class Calibration:
 
     Attributes:
         min_presence: below this belief that there is a nodule, the status is "no nodule".
-        max_doubt: above this doubt, the status is "review".
+        sure_presence: below this belief, the status is "review".
+        max_doubt: above this doubt, the status is "review" too.
         interval_scale: the volume's 90% interval is the volume divided and multiplied by exp(this x doubt).
     """
 
     min_presence: float = 0.0
+    sure_presence: float = 0.0
     max_doubt: float = float("inf")
     interval_scale: float = 0.0
 

@@ -45,8 +45,9 @@ def suggest(rows: list[dict[str, Any]]) -> dict[str, float]:
     if outlined:
         doubt = np.maximum([row["doubt"] for row in outlined], 1e-6)
         error = np.abs(np.log1p([row["volume_error"] for row in outlined]))
-        suggested["min_presence"] = float(np.percentile([row["presence"] for row in rows], 1, method="lower"))
-        suggested["max_doubt"] = float(np.percentile(doubt, 86))
+        rare, unusual = np.percentile([row["presence"] for row in rows], [1, 4], method="lower")
+        suggested["min_presence"], suggested["sure_presence"] = min(float(rare) / 2, 0.3), float(unusual)
+        suggested["max_doubt"] = float(np.percentile(doubt, 88))
         suggested["interval_scale"] = float(np.percentile(error / doubt, 90, method="higher"))
     return suggested
 

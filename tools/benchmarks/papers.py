@@ -61,22 +61,25 @@ ARMS = (
     Arm("outline", MV, "LEAK: SH from the outline", "0.926", "mv_sir", OUTLINE),
 )
 
-#: Steps at the small budget. Together they take about two hours on two cores.
-SMALL_STEPS = {DIG: 1500, MV: 400}
+#: Narrow networks for the small budget, at which all the arms together take about two hours on two cores.
+SMALL_NETWORKS: dict[str, dict[str, Any]] = {
+    DIG: {"widths": [16, 32, 64, 96, 128], "down_depths": [2, 2, 2, 2], "up_depths": [1, 2, 2, 1], "kernel_size": 3},
+    MV: {"patch_size": 38, "padded": False, "norm": True, "widths": [16, 48], "bottleneck": 32}
+    | {"dense_width": 96, "fusion_width": 128},
+}
 
 
 def small_budget(bundle: str) -> dict[str, Any]:
-    """The shipped sizes, loss and optimiser, without which a short run learns nothing. The rest is the paper's."""
-    shipped = read_json(bundle_dir(bundle) / "configs" / "train.json")
-    layers = {key: value for key, value in shipped["network_def"].items() if key not in ("out_channels", "dropout")}
+    """With the released loss and optimiser, without which a short run learns little. The rest is the paper's."""
+    released = read_json(bundle_dir(bundle) / "configs" / "train.json")
     return {
-        **{f"network_def#{key}": value for key, value in layers.items() if not key.startswith("_")},
-        **{key: shipped[key] for key in ("loss", "optimizer", "schedule", "weight_decay", "voxels") if key in shipped},
+        **{f"network_def#{key}": value for key, value in SMALL_NETWORKS[bundle].items()},
+        **{key: released[key] for key in ("loss", "optimizer", "schedule", "weight_decay", "voxels") if key in released},
         "framing#size": [32, 32, 32],
         "learning_rate": 0.002,
-        "batch_size": 8 if bundle == DIG else 4,
+        "batch_size": 8,
         "max_epochs": 1,
-        "steps_per_epoch": SMALL_STEPS[bundle],
+        "steps_per_epoch": 2000,
     }
 
 

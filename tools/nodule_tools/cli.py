@@ -112,6 +112,7 @@ def build_parser() -> argparse.ArgumentParser:
     prepare.add_argument("--xml", type=Path, metavar="PATH", help="LIDC's XML, a folder or tar, if not in SOURCE")
     prepare.add_argument("--lung-masks", type=Path, metavar="DIR", help="luna16: blank what is outside these masks")
     prepare.add_argument("--min-readers", type=int, default=1, metavar="N", help="skip nodules with fewer outlines")
+    prepare.add_argument("--skip-faulty", action="store_true", help="leave out the scans at fault instead of stopping")
 
     crossval = command("crossval", "train and score folds by patient; run it again to resume", model=True)
     crossval.add_argument("data", type=Path, help="a folder with dataset.json")

@@ -29,6 +29,8 @@ class Job:
 
     def file_stamps(self) -> list[tuple[str, int, int]]:
         """Changes whenever one of the scan's files does."""
+        if not self.image.exists():
+            return []
         files = [self.image]
         if self.image.is_dir():
             files = [file for file in sorted(self.image.rglob("*")) if not file.is_relative_to(self.folder)] or files

@@ -1,0 +1,70 @@
+import json
+import shutil
+
+import pytest
+import torch
+from scenes import point_flag, python, read_mask, read_rows
+
+from nodule_tools.cli import EXAMPLES, build_parser
+from nodule_tools.locations import bundle_dir
+from nodule_tools.phantom import LESIONS
+
+
+def test_the_demo_measures_its_phantom_and_says_it_is_synthetic(nodules, model, tmp_path):
+    printed = nodules("demo", "--out", tmp_path, "--model", model)
+    assert "synthetic" in printed
+    assert "synthetic" in (tmp_path / "phantom" / "report.html").read_text()
+    for row, lesion in zip(read_rows(tmp_path / "phantom" / "nodules.csv"), LESIONS, strict=True):
+        assert float(row["volume_mm3"]) == pytest.approx(lesion.volume_mm3, rel=0.3)
+
+
+def test_a_point_may_start_with_a_minus(nodules, scan_file, tmp_path):
+    nodules("segment", scan_file, "--point", "-12,20,31", "--exclude", "-17,20,31", "--frame", "ras", "--out", tmp_path)
+    assert read_mask(tmp_path / "scan").any()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.nii.gz", point_flag()], "missing.nii.gz does not exist"),
+        (["notes.txt", point_flag()], "notes.txt is not a scan"),
+        (["scan.nii.gz"], "--point=X,Y,Z"),
+        (["scan.nii.gz", "--point=1,2"], "three numbers"),
+        (["scan.nii.gz", "--point=900,0,0"], "outside the scan"),
+        (["scan.nii.gz", "--prompts", "missing.csv"], "cannot read missing.csv"),
+        (["scan.nii.gz", point_flag(), "--modle", "x"], "unrecognized arguments: --modle"),
+        (["scan.nii.gz", point_flag(), "--model", "vnet"], "dig_cs_vnet or mv_sir"),
+        (["scan.nii.gz", point_flag(), "--weights", "missing.pt"], "missing.pt do not exist"),
+        (["scan.nii.gz", point_flag(), "--weights", "notes.txt"], "cannot read the weights"),
+        (["scan.nii.gz", point_flag(), "--weights", "wrapped.pt"], "do not fit"),
+    ],
+)
+def test_a_fault_is_one_line_and_no_output(nodules, model, scan_file, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.txt").write_text("some notes")
+    torch.save({"model": torch.load(bundle_dir(model) / "models" / "model.pt")}, tmp_path / "wrapped.pt")
+    (line,) = nodules("segment", "--model", model, *arguments, "--out", "out", fails=True).splitlines()
+    assert message in line
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_bundle_folder_uses_its_own_weights_and_checks_the_codes_version(nodules, scan_file, tmp_path):
+    copy = shutil.copytree(bundle_dir("dig_cs_vnet"), tmp_path / "copy")
+    arguments = ("segment", scan_file, point_flag(), "--out", tmp_path, "--model", copy)
+    (copy / "models" / "model.pt").unlink()
+    assert "copy/models/model.pt do not exist" in nodules(*arguments, fails=True)
+    config = copy / "configs" / "inference.json"
+    config.write_text(json.dumps({**json.loads(config.read_text()), "custom_nets_version": "9.0.0"}))
+    assert "needs custom_nets 9.0.0" in nodules(*arguments, fails=True)
+
+
+@pytest.mark.parametrize("line", [line for lines in EXAMPLES.values() for line in lines])
+def test_the_examples_parse(line):
+    words = line.replace("nodule_tools", "nodules").split("nodules ")[-1].split()
+    assert build_parser().parse_args(words).command == words[0]
+
+
+def test_help_loads_nothing_heavy(tmp_path):
+    done = python(["-X", "importtime", "-m", "nodule_tools", "segment", "--help"], tmp_path)
+    assert "examples:" in done.stdout
+    assert "numpy" not in done.stderr

@@ -1,0 +1,125 @@
+import json
+
+import numpy as np
+import pytest
+
+from custom_nets.errors import InputError
+from custom_nets.prompts.transforms import AttachPromptsd
+
+A, B = (12.5, -20.0, 31.0), (1.0, -10.0, 20.0)
+LUNA = "seriesuid,coordX,coordY,coordZ,diameter_mm\n"
+
+
+@pytest.fixture
+def attach(scan, tmp_path):
+    def run(content=None, name="p.csv", scan_name="scan.nii.gz", **request):
+        if content is not None:
+            request["prompts"] = tmp_path / name
+            text = content if isinstance(content, str) else json.dumps(content)
+            request["prompts"].write_text(text, encoding="utf-8", newline="")
+        data = {"image": scan.to_tensor(), "image_path": str(tmp_path / scan_name), **request}
+        return AttachPromptsd("image")(data)["image"].meta["prompts"].items
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,y,z\n12.5,-20,31\n1,-10,20\n",
+        "\ufeffMy nodules;;\r\n\r\nX;Y;Z\r\n12,5;-20;31,0\r\n;;\r\n1;\N{MINUS SIGN}10;20\r\n",
+        'note,z (mm), y (mm), x (mm)\n"a, b",31,-20,"12,5"\n,20,-10,1',
+        "x\ty\tz\n12.5\t-20\t31\n1\t-10\t2e1\n",
+        "image,x,y,z\nscan.nii.gz,12.5,-20,31\nother.nii.gz,0,0,0\nscan.nii.gz,1,-10,20\n",
+        LUNA + "scan,12.5,-20,31,8\n1.2.3,0,0,0,5\nscan,1,-10,20,6\n",
+    ],
+)
+def test_tables_as_people_save_them(attach, text):
+    assert [(p.id, p.point_lps) for p in attach(text)] == [("1", A), ("2", B)]
+
+
+def test_lndb_keeps_this_scans_nodules(attach):
+    text = "LNDbID,RadID,FindingID,x,y,z,Nodule\n7,2,1,12.5,-20,31,1\n7,2,2,1,-10,20,0\n8,1,1,0,0,0,1\n"
+    assert [(p.id, p.point_lps) for p in attach(text, scan_name="LNDb-0007.mhd")] == [("rad2-1", A)]
+
+
+def test_clicks_with_one_id_are_one_nodule_only_if_the_table_says_so(attach):
+    (prompt,) = attach("id,x,y,z,click\na,12.5,-20,31,include\na,1,-10,20,Exclude\n")
+    assert (prompt.point_lps, prompt.include_lps, prompt.exclude_lps) == (A, (), (B,))
+    assert [p.id for p in attach("id,x,y,z\na,12.5,-20,31\na,1,-10,20\n")] == ["a", "a (2)"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no header line"),
+        ("12.5,-20,31\n", "no header line"),
+        ("x,y,z\n", "no points"),
+        ("x,y,z\n12,5,-20,0,31,0\n", "line 2.*decimal commas"),
+        ("x,y,z\n1,2,\n", "line 2: z must be"),
+        ("x,y,z\n1,nan,3\n", "line 2: y must be"),
+        ("x,y,z,x\n1,2,3,4\n", "more than one column"),
+        ("x,y,z,click\n1,2,3,exclude\n", "must follow"),
+        (LUNA + "1.2.3,0,0,0,5\n", "no row for the scan scan"),
+        ("x,y,z\n" + "1,-10,20\n" * 1001, "limit of 1000"),
+    ],
+)
+def test_a_bad_table_names_its_fault(attach, text, message):
+    with pytest.raises(InputError, match=message):
+        attach(text)
+
+
+@pytest.mark.parametrize(("system", "sign"), [({}, 1), ({"coordinateSystem": "LPS"}, 1), ({"coordinateSystem": "RAS"}, -1)])
+def test_slicer_markups(attach, system, sign):
+    position = [sign * A[0], sign * A[1], A[2]]
+    points = [{"label": "F-1", "position": position}, {"position": [0, 0, 0], "positionStatus": "undefined"}]
+    box = {"type": "ROI", "name": "R", "center": position, "size": [4, 20, 6], "orientation": [0, -1, 0, 1, 0, 0, 0, 0, 1]}
+    markups = [{"type": "Fiducial", "controlPoints": points, **system}, {**box, **system}]
+    point, region = attach({"markups": markups}, "p.mrk.json")
+    assert (point.id, point.point_lps, region.id, region.point_lps) == ("F-1", A, "R", A)
+    assert region.box.contains(np.add(A, [[9, 0, 0], [0, 3, 0]])).tolist() == [True, False]
+
+
+@pytest.mark.parametrize(("system", "sign"), [("LPS", 1), ("1", 1), ("RAS", -1), ("0", -1)])
+def test_slicer_fcsv(attach, system, sign):
+    text = f'# CoordinateSystem = {system}\nn0,{sign * A[0]},{sign * A[1]},{A[2]},0,0,0,1,1,1,0,"left, upper",,node\n'
+    text += "n1,0,0,0,0,0,0,1,1,1,0,unplaced,,node,0,0\n"
+    assert [(p.id, p.point_lps) for p in attach(text, "p.fcsv")] == [("left, upper", A)]
+
+
+def test_the_detectors_boxes_above_a_score(attach):
+    mine = {"box": [[*B, 5, 5, 5], [*A, 8, 9, 7]], "label": [0, 0], "label_scores": [0.02, 0.9], "image": "/x/scan.nii.gz"}
+    results = [{**mine, "image": "/x/other.nii.gz", "box": [[0] * 6] * 2}, mine]
+    assert [(p.point_lps, p.size_mm) for p in attach(results, "r.json")] == [(A, 9)]
+    assert [p.point_lps for p in attach(results, "r.json", min_score=0.01)] == [A, B]
+    assert attach(results, "r.json", min_score=0.99) == ()
+
+
+@pytest.mark.parametrize("content", [{"a": 1}, [1, 2], {"markups": [{"controlPoints": [{}]}]}, "{", "null"])
+def test_other_json_is_refused(attach, content):
+    with pytest.raises(InputError, match=r"r\.json"):
+        attach(content, "r.json")
+
+
+def test_frames(attach, scan):
+    assert attach(prompts=[(-12.5, 20, 31)], frame="ras")[0].point_lps == A
+    np.testing.assert_allclose(attach(prompts=scan.grid.to_voxels(A), frame="voxel")[0].point_lps, A)
+
+
+@pytest.mark.parametrize(("point", "hint"), [((-12, 20, 31), "fit as RAS"), ((70, 50, 3), "fit as voxel indices")])
+def test_a_point_outside_gives_the_bounds_and_the_frame_that_fits(attach, point, hint):
+    with pytest.raises(InputError, match=rf"read as LPS mm: the scan spans x -17.1 to 33.3.*{hint}"):
+        attach(prompts=[point])
+
+
+def test_no_prompt_shows_how_to_give_one(attach):
+    with pytest.raises(InputError, match="--prompts FILE"):
+        attach(foreground=[], background=[])
+
+
+def test_a_viewers_clicks_and_unsorted_box(attach, scan):
+    (prompt,) = attach(foreground=[[9, 9, 9], [8, 8, 8]], background=[[1, 2, 3]], roi=[12, 5, 5, 12, 10, 7], label="left")
+    clicks = scan.grid.to_voxels([prompt.point_lps, *prompt.include_lps, *prompt.exclude_lps])
+    np.testing.assert_allclose(clicks, [[9, 9, 9], [8, 8, 8], [1, 2, 3]])
+    inside = prompt.box.contains(scan.grid.to_world(np.moveaxis(np.indices(scan.grid.shape), 0, -1)))
+    assert inside.sum() == inside[5:13, 5:13, 7:11].sum() == 8 * 8 * 4

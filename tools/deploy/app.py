@@ -1,0 +1,115 @@
+"""A MONAI Deploy application: a DICOM series and a prompts file in; a DICOM SEG and measurements out."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from monai.deploy.conditions import CountCondition
+from monai.deploy.core import AppContext, Application, Image, IOType, Operator
+from monai.deploy.operators.monai_bundle_inference_operator import IOMapping, MonaiBundleInferenceOperator
+
+from custom_nets.errors import InputError, find_user_error, one_line
+from custom_nets.geometry import RAS_LPS
+from custom_nets.scans.read import read_scan
+from nodule_tools.locations import bundle_dir
+from nodule_tools.segment import describe
+
+
+def find_prompts(folder: Path) -> Path:
+    found = sorted(folder.glob("prompts.*"))
+    if len(found) != 1:
+        raise InputError(
+            f"{folder} holds {len(found)} prompts files: pass --prompts FILE, or add one prompts.csv "
+            "(columns x,y,z in LPS mm), prompts.mrk.json, prompts.fcsv or prompts.json"
+        )
+    return found[0]
+
+
+class ReadSeriesOperator(Operator):
+    """Reads with the bundles' own reader, which checks the slice positions, and puts the prompts in the metadata."""
+
+    def __init__(self, fragment: Any, *conditions: Any, args: argparse.Namespace) -> None:
+        self.settings = args
+        super().__init__(fragment, *conditions, name="read")
+
+    def setup(self, spec: Any) -> None:
+        spec.output("image")
+
+    def compute(self, op_input: Any, op_output: Any, context: Any) -> None:
+        args = self.settings
+        scan = read_scan(args.input, args.series)
+        metadata = {"affine": RAS_LPS @ scan.affine_lps, "scan_info": scan.info, "image_path": str(args.input)}
+        op_output.emit(Image(scan.voxels, {**metadata, "prompts": args.prompts}), "image")
+
+
+class BundleOperator(MonaiBundleInferenceOperator):
+    """The SDK passes on only the mask and the input's metadata, so the measurements travel in that."""
+
+    def post_process(self, data: Any, *args: Any, **kwargs: Any) -> Any:
+        result = super().post_process(data, *args, **kwargs)
+        result["image"].meta["measured"] = result
+        return result
+
+
+class WriteResultsOperator(Operator):
+    def __init__(self, fragment: Any, bundle: BundleOperator, args: argparse.Namespace) -> None:
+        self.bundle, self.settings = bundle, args
+        super().__init__(fragment, name="write")
+
+    def setup(self, spec: Any) -> None:
+        spec.input("pred")
+
+    def compute(self, op_input: Any, op_output: Any, context: Any) -> None:
+        data, args = op_input.receive("pred").metadata().pop("measured"), self.settings
+        saver = self.bundle.parser.get_parsed_content("saver")
+        saver.output_dir = args.output
+        folder = saver({**data, "image_path": str(args.input), "series": args.series})["result_dir"]
+        print(*map(describe, data["result"]["nodules"]), f"Results: {folder}", sep="\n")
+
+
+class NoduleApp(Application):
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.settings = args
+        super().__init__()
+
+    def compose(self) -> None:
+        read = ReadSeriesOperator(self, CountCondition(self, 1), args=self.settings)
+        bundle = BundleOperator(
+            self,
+            app_context=AppContext({"model": os.devnull}),  # Else the SDK takes any ./models for this one's.
+            input_mapping=[IOMapping("image", Image, IOType.IN_MEMORY)],
+            output_mapping=[IOMapping("pred", Image, IOType.IN_MEMORY)],
+            bundle_path=bundle_dir(self.settings.model),
+            name="bundle",
+        )
+        self.add_flow(read, bundle, {("image", "image")})
+        self.add_flow(bundle, WriteResultsOperator(self, bundle, self.settings), {("pred", "pred")})
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("-i", "--input", type=Path, default=os.environ.get("HOLOSCAN_INPUT_PATH", "input"))
+    parser.add_argument("-o", "--output", type=Path, default=os.environ.get("HOLOSCAN_OUTPUT_PATH", "output"))
+    parser.add_argument("-m", "--model", default="dig_cs_vnet", help="dig_cs_vnet, mv_sir or a bundle's folder")
+    parser.add_argument("--prompts", type=Path, help="default: the one file named prompts.* in the input folder")
+    parser.add_argument("--series", default="", help="number or UID of the series, if there are several")
+    args = parser.parse_args()
+    os.environ.setdefault("HOLOSCAN_LOG_LEVEL", "OFF")
+    try:
+        args.prompts = args.prompts or find_prompts(args.input)
+        NoduleApp(args).run()
+    except Exception as error:
+        cause = find_user_error(error)
+        if cause is None:
+            raise
+        print(f"error: {one_line(cause)}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,108 @@
+"""A MONAI Label app in which each bundle in its `model` folder is a click tool."""
+
+from __future__ import annotations
+
+import functools
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from fastapi import HTTPException
+from monailabel.interfaces.app import MONAILabelApp
+from monailabel.tasks.activelearning.first import First
+from monailabel.tasks.activelearning.random import Random
+from monailabel.tasks.infer.bundle import BundleInferTask
+from monailabel.tasks.train.bundle import BundleTrainTask
+
+from custom_nets import __version__
+from custom_nets.errors import find_user_error, one_line
+from custom_nets.files import atomic_path
+from custom_nets.results.mask_file import write_mask
+from custom_nets.scans.scan import Scan
+
+#: A datastore is small and its server is often a laptop, so these replace the bundle's settings for a long run.
+FINE_TUNING = {"max_epochs": 10, "steps_per_epoch": 25, "batch_size": 8, "learning_rate": 0.0003}
+
+
+class ClickTask(BundleInferTask):
+    """Keeps the last scan in memory between clicks, and answers a user's fault with its cause."""
+
+    def __init__(self, bundle: Path, conf: dict[str, str]) -> None:
+        super().__init__(str(bundle), conf, type="deepgrow", add_post_restore=False, load_strict=True)
+
+    def __call__(self, request: dict[str, Any], callbacks: Any = None) -> Any:
+        try:
+            return super().__call__(request, callbacks)
+        except Exception as error:
+            cause = find_user_error(error)
+            if cause is None:
+                raise
+            raise HTTPException(status_code=400, detail=one_line(cause)) from error
+
+    def pre_transforms(self, data: Any = None) -> Sequence[Callable]:
+        load, *others = super().pre_transforms(data)
+
+        def load_once(data: dict[str, Any]) -> dict[str, Any]:
+            path = Path(data["image"])
+            return {**data, **_load(load, path, path.stat().st_mtime_ns)}
+
+        return [load_once, *others]
+
+    def writer(self, data: dict[str, Any], extension: Any = None, dtype: Any = None) -> Any:
+        if not (data.get("result_extension") or data["image_path"]).endswith(".nii.gz") or data.get("result_dtype", "uint8") != "uint8":
+            return super().writer({**data, "pred": data["pred"][0]}, extension, dtype)
+        with tempfile.NamedTemporaryFile(suffix=".nii.gz", delete=False) as file:
+            masks = [nodule.mask for nodule in data["pred"].meta["nodules"].items]
+            write_mask(Path(file.name), masks, Scan.from_tensor(data["image"]).grid)
+        return file.name, data["result"]
+
+
+@functools.lru_cache(maxsize=1)
+def _load(load: Callable, path: Path, modified_ns: int) -> Any:
+    return load({"image": path})
+
+
+class FineTuneTask(BundleTrainTask):
+    """Trains in a folder of its own, and then gives the click tool the new weights."""
+
+    def __init__(self, bundle: Path, conf: dict[str, str], runs: Path) -> None:
+        super().__init__(str(bundle), conf)
+        self.runs = runs
+
+    def config(self) -> dict[str, Any]:
+        offered = super().config()
+        return {**{key: offered[key] for key in ("device", "pretrained", "val_split", "model_filename")}, **FINE_TUNING}
+
+    def __call__(self, request: dict[str, Any], datastore: Any) -> Any:
+        return super().__call__({**FINE_TUNING, **request, "multi_gpu": False, "run_id": "run"}, datastore)
+
+    def _load_checkpoint(self, model_pytorch: str, pretrained: bool, train_handlers: Any) -> None:
+        self.initial_weights = model_pytorch if pretrained else ""
+
+    def run_single_gpu(self, request: dict[str, Any], overrides: dict[str, Any]) -> None:
+        out = self.runs / datetime.now(UTC).strftime("%Y%m%d-%H%M%S-%f")
+        settings = {key: type(default)(request[key]) for key, default in FINE_TUNING.items()}
+        folders = {"output_dir": str(out), "cache_dir": str(self.runs / "cache")}
+        super().run_single_gpu(request, {**overrides, **settings, **folders, "initial_weights": self.initial_weights})
+        with atomic_path(Path(self.bundle_path, "models", "model.pt")) as partial:
+            shutil.copyfile(out / "model.pt", partial)
+
+
+class NoduleApp(MONAILabelApp):
+    def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
+        self.bundles = sorted(path.parents[1] for path in Path(app_dir).glob("model/*/configs/inference.json"))
+        about = "Click on a lung nodule to outline and measure it. Research use only."
+        super().__init__(app_dir, studies, conf, name="Lung nodules", description=about, version=__version__)
+
+    def init_infers(self) -> dict[str, Any]:
+        return {bundle.name: ClickTask(bundle, self.conf) for bundle in self.bundles}
+
+    def init_trainers(self) -> dict[str, Any]:
+        runs = Path(self.app_dir, "training")
+        return {bundle.name: FineTuneTask(bundle, self.conf, runs / bundle.name) for bundle in self.bundles}
+
+    def init_strategies(self) -> dict[str, Any]:
+        return {"random": Random(), "first": First()}

@@ -1,0 +1,77 @@
+"""`nodules prepare`: from annotated scans to a training folder, split by patient."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from tqdm import tqdm
+
+from custom_nets.errors import InputError
+from custom_nets.files import read_json, write_json
+from custom_nets.scans.read import scan_name
+from custom_nets.tables import read_table
+from custom_nets.training.datalist import SPLITS, Entry, patient_folds
+from nodule_tools.prepare.case import Case, Faults
+from nodule_tools.prepare.crops import write_crops
+
+DATASET_FORMAT = 1
+
+
+def _with_patients(cases: list[Case], table: Path, faults: Faults) -> list[Case]:
+    patients = {scan_name(row.text("image")): row.text("patient") for row in read_table(table, [("image", "patient")])}
+    cases = [replace(case, patient=patients.get(case.name) or case.patient) for case in cases]
+    faults += [f"{case.image} has no patient in {table}" for case in cases if not case.patient]
+    return cases
+
+
+def _report(faults: Faults, skip: bool) -> None:
+    for fault in faults:
+        print(f"{'skipped' if skip else 'fault'}: {fault}", file=sys.stderr)
+    if faults and not skip:
+        raise InputError(f"the data has {len(faults)} fault(s): fix them, or pass --skip-faulty to leave those scans out")
+    faults.clear()
+
+
+def split_by_patient(entries: list[Entry]) -> dict[str, list[Entry]]:
+    """A tenth of the patients for validation and a tenth for testing. Three patients fill all three splits."""
+    folds = patient_folds([entry["patient"] for entry in entries], 10)
+    splits: dict[str, list[Entry]] = {split: [] for split in SPLITS}
+    for entry in entries:
+        splits[{1: "validation", 2: "testing"}.get(folds[entry["patient"]], "training")].append(entry)
+    return splits
+
+
+def run(args: Namespace) -> None:
+    listing, faults = args.out / "dataset.json", Faults()
+    if not args.source.is_dir():
+        raise InputError(f"{args.source} is not a folder")
+    if args.lung_masks and args.kind != "luna16":
+        raise InputError("--lung-masks is for luna16 only")
+    if args.out.resolve() == args.source.resolve() or (listing.exists() and "prepared" not in read_json(listing)):
+        raise InputError(f"{args.out} holds data that `nodules prepare` did not write: choose another --out")
+    cases = importlib.import_module(f"{__name__}.{args.kind}").find_cases(args, faults)
+    if (args.source / "patients.csv").exists():
+        cases = _with_patients(cases, args.source / "patients.csv", faults)
+    _report(faults, args.skip_faulty)
+    if not cases:
+        raise InputError(f"{args.source} holds no annotated {args.kind} scans: docs/training.md has the layouts")
+
+    listing.unlink(missing_ok=True)  # Its crops are about to change.
+    entries = []
+    for case in tqdm(cases, unit="scan", disable=None):
+        with faults.noting():
+            entries += write_crops(case, args.out, args.min_readers)
+    _report(faults, args.skip_faulty)
+    if not entries:
+        raise InputError(f"the {len(cases)} scans in {args.source} have no outlined nodule")
+    splits = split_by_patient(entries)
+    write_json(listing, {"prepared": {"format": DATASET_FORMAT, "kind": args.kind}, **splits})
+    for split, members in splits.items():
+        print(f"{split}: {len(members)} nodules of {len({entry['patient'] for entry in members})} patients")
+    if not all(case.patient for case in cases):
+        print("Each scan counts as a patient of its own. If some share one, list image,patient in SOURCE/patients.csv.")
+    print(f"Wrote {listing}")
