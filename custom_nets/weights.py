@@ -33,7 +33,9 @@ def set_weights(network: nn.Module, weights: Any, source: PathLike) -> None:
     expected = network.state_dict()
     found = weights if isinstance(weights, dict) else {}
     shapes = {name: getattr(value, "shape", None) for name, value in found.items()}
-    misfits = [name for name in {**expected, **found} if name not in expected or shapes.get(name) != expected[name].shape]
+    misfits = [
+        name for name in {**expected, **found} if name not in expected or shapes.get(name) != expected[name].shape
+    ]
     if misfits:
         raise InputError(
             f"the weights {source} do not fit this {type(network).__name__}: "

@@ -4,8 +4,8 @@ import tarfile
 from pathlib import Path
 
 import pytest
-import scenes
 
+import scenes
 from nodule_tools.cli import main
 from nodule_tools.locations import BUNDLES
 from nodule_tools.segmenter import Segmenter
@@ -79,7 +79,9 @@ def series(lidc, tmp_path_factory):
 @pytest.fixture(scope="session")
 def centres(lidc, tmp_path_factory):
     """A prompts file of that series' nodules that all four readers outlined."""
-    rows = [r for r in scenes.read_rows(lidc / "nodules.csv") if r["patient"] == "LIDC-IDRI-0003" and r["readers"] == "4"]
+    rows = [
+        r for r in scenes.read_rows(lidc / "nodules.csv") if r["patient"] == "LIDC-IDRI-0003" and r["readers"] == "4"
+    ]
     path = tmp_path_factory.mktemp("centres") / "centres.csv"
     path.write_text("id,x,y,z\n" + "".join("{id},{lps_x},{lps_y},{lps_z}\n".format(**row) for row in rows))
     return path

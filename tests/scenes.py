@@ -71,7 +71,7 @@ def save(scan, path, compress=False):
 
 
 def save_dicom(scan, folder, edit=lambda dataset, k: None, suffix=".dcm", **tags):
-    """Unsigned pixels in shuffled files, with a SliceThickness that is twice the spacing. Returns the files in order."""
+    """Unsigned pixels in shuffled files, with a SliceThickness of twice the spacing. Returns the files in order."""
     folder.mkdir(parents=True, exist_ok=True)
     study, series, frame = (pydicom.uid.generate_uid() for _ in range(3))
     spacing, paths = scan.grid.spacing_mm, []

@@ -5,9 +5,9 @@ import time
 
 import pytest
 import torch
-from scenes import CENTRE, python, read_rows, save, scene
 
 from nodule_tools.locations import bundle_dir
+from scenes import CENTRE, python, read_rows, save, scene
 
 
 @pytest.fixture

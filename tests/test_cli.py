@@ -3,11 +3,11 @@ import shutil
 
 import pytest
 import torch
-from scenes import point_flag, python, read_mask, read_rows
 
 from nodule_tools.cli import EXAMPLES, build_parser
 from nodule_tools.locations import bundle_dir
 from nodule_tools.phantom import LESIONS
+from scenes import point_flag, python, read_mask, read_rows
 
 
 def test_the_demo_measures_its_phantom_and_says_it_is_synthetic(nodules, model, tmp_path):

@@ -1,9 +1,9 @@
 from dataclasses import replace
 
 import pytest
-from scenes import LESION, read_rows, save_dicom, scene
 
 from nodule_tools.compare import doubling_time_days
+from scenes import LESION, read_rows, save_dicom, scene
 
 
 def test_doubling_time():
@@ -14,7 +14,10 @@ def test_doubling_time():
 @pytest.fixture
 def visits(nodules, tmp_path):
     """Ninety days apart, in which the nodule doubles. Only the first has a second prompt."""
-    for name, date, scale, extra in (("first", "20250101", 1, "b,-8,-8,15\n"), ("second", "20250401", 2 ** (1 / 3), "")):
+    for name, date, scale, extra in (
+        ("first", "20250101", 1, "b,-8,-8,15\n"),
+        ("second", "20250401", 2 ** (1 / 3), ""),
+    ):
         lesion = replace(LESION, diameters_mm=tuple(scale * d for d in LESION.diameters_mm))
         save_dicom(scene([lesion]), tmp_path / name, StudyDate=date)
         (tmp_path / "p.csv").write_text(f"id,x,y,z\n{extra}<b>a,12,-20,31\n")

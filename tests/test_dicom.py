@@ -2,11 +2,11 @@ import numpy as np
 import pydicom
 import pytest
 from pydicom.fileset import FileSet
-from scenes import save_dicom
 
 from custom_nets.errors import InputError
 from custom_nets.scans.read import read_scan
 from custom_nets.scans.scan import Scan
+from scenes import save_dicom
 
 
 def at_heights(scan, folder, heights):
@@ -60,7 +60,11 @@ def test_several_series_are_listed_and_one_can_be_picked(scan, tmp_path):
     thick = save_dicom(Scan(scan.voxels[:, :, :5], scan.affine_lps), tmp_path, suffix=".ima", SeriesNumber=7)
     with pytest.raises(InputError, match=r"2 CT series.*--series.*'thin', 32 images"):
         read_scan(tmp_path)
-    for found in (read_scan(tmp_path, "7"), read_scan(thick[0]), read_scan(tmp_path, pydicom.dcmread(thick[0]).SeriesInstanceUID)):
+    for found in (
+        read_scan(tmp_path, "7"),
+        read_scan(thick[0]),
+        read_scan(tmp_path, pydicom.dcmread(thick[0]).SeriesInstanceUID),
+    ):
         assert found.grid.shape[2] == 5
 
 

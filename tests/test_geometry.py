@@ -1,15 +1,17 @@
 import numpy as np
 import pytest
-from scenes import ORIENTATIONS, reoriented
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from custom_nets.geometry import Grid, Patch, make_region, mask_moments, to_lps_order
 from custom_nets.segmentation.view import resample
+from scenes import ORIENTATIONS, reoriented
 
 
 def random_grid(random):
-    axes = Rotation.from_rotvec(random.normal(size=3)).as_matrix() * random.uniform(0.5, 2, 3) * random.choice([-1, 1], 3)
+    axes = (
+        Rotation.from_rotvec(random.normal(size=3)).as_matrix() * random.uniform(0.5, 2, 3) * random.choice([-1, 1], 3)
+    )
     return Grid.centred(tuple(random.integers(5, 14, 3).tolist()), random.normal(0, 2, 3), axes)
 
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from scenes import ORIENTATIONS, reoriented
 from scipy.spatial.transform import Rotation
 
 from custom_nets.geometry import Grid, Patch
 from custom_nets.results.measure import measure
 from custom_nets.scans.scan import Scan
+from scenes import ORIENTATIONS, reoriented
 
 
 def measured(scan):
@@ -53,4 +53,6 @@ def test_the_order_of_the_axes_changes_nothing():
     expected = measured(scan)
     for orientation in ORIENTATIONS:
         found = measured(reoriented(scan, *orientation))
-        np.testing.assert_allclose([found.long_axis, found.short_axis], [expected.long_axis, expected.short_axis], atol=1e-6)
+        np.testing.assert_allclose(
+            [found.long_axis, found.short_axis], [expected.long_axis, expected.short_axis], atol=1e-6
+        )

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from scenes import CENTRE
 
 from custom_nets.geometry import Grid
 from custom_nets.networks.mv_sir import MVSIR
@@ -10,6 +9,7 @@ from custom_nets.prompts.prompt import Prompt
 from custom_nets.segmentation.growing import SKIPPED_LOGIT, GrowingInferer
 from custom_nets.training.voxels import RandBalancedVoxelsd, RandLatticeVoxelsd
 from nodule_tools.segmenter import Segmenter
+from scenes import CENTRE
 
 SMALL = {"widths": (4, 6), "dense_width": 8, "fusion_width": 8}
 PAPER = {"patch_size": 30, "widths": (32, 128), "dense_width": 256, "bottleneck": 128, "padded": True, "norm": False}

@@ -69,11 +69,19 @@ def test_a_bad_table_names_its_fault(attach, text, message):
         attach(text)
 
 
-@pytest.mark.parametrize(("system", "sign"), [({}, 1), ({"coordinateSystem": "LPS"}, 1), ({"coordinateSystem": "RAS"}, -1)])
+@pytest.mark.parametrize(
+    ("system", "sign"), [({}, 1), ({"coordinateSystem": "LPS"}, 1), ({"coordinateSystem": "RAS"}, -1)]
+)
 def test_slicer_markups(attach, system, sign):
     position = [sign * A[0], sign * A[1], A[2]]
     points = [{"label": "F-1", "position": position}, {"position": [0, 0, 0], "positionStatus": "undefined"}]
-    box = {"type": "ROI", "name": "R", "center": position, "size": [4, 20, 6], "orientation": [0, -1, 0, 1, 0, 0, 0, 0, 1]}
+    box = {
+        "type": "ROI",
+        "name": "R",
+        "center": position,
+        "size": [4, 20, 6],
+        "orientation": [0, -1, 0, 1, 0, 0, 0, 0, 1],
+    }
     markups = [{"type": "Fiducial", "controlPoints": points, **system}, {**box, **system}]
     point, region = attach({"markups": markups}, "p.mrk.json")
     assert (point.id, point.point_lps, region.id, region.point_lps) == ("F-1", A, "R", A)
@@ -88,7 +96,12 @@ def test_slicer_fcsv(attach, system, sign):
 
 
 def test_the_detectors_boxes_above_a_score(attach):
-    mine = {"box": [[*B, 5, 5, 5], [*A, 8, 9, 7]], "label": [0, 0], "label_scores": [0.02, 0.9], "image": "/x/scan.nii.gz"}
+    mine = {
+        "box": [[*B, 5, 5, 5], [*A, 8, 9, 7]],
+        "label": [0, 0],
+        "label_scores": [0.02, 0.9],
+        "image": "/x/scan.nii.gz",
+    }
     results = [{**mine, "image": "/x/other.nii.gz", "box": [[0] * 6] * 2}, mine]
     assert [(p.point_lps, p.size_mm) for p in attach(results, "r.json")] == [(A, 9)]
     assert [p.point_lps for p in attach(results, "r.json", min_score=0.01)] == [A, B]
@@ -118,7 +131,9 @@ def test_no_prompt_shows_how_to_give_one(attach):
 
 
 def test_a_viewers_clicks_and_unsorted_box(attach, scan):
-    (prompt,) = attach(foreground=[[9, 9, 9], [8, 8, 8]], background=[[1, 2, 3]], roi=[12, 5, 5, 12, 10, 7], label="left")
+    (prompt,) = attach(
+        foreground=[[9, 9, 9], [8, 8, 8]], background=[[1, 2, 3]], roi=[12, 5, 5, 12, 10, 7], label="left"
+    )
     clicks = scan.grid.to_voxels([prompt.point_lps, *prompt.include_lps, *prompt.exclude_lps])
     np.testing.assert_allclose(clicks, [[9, 9, 9], [8, 8, 8], [1, 2, 3]])
     inside = prompt.box.contains(scan.grid.to_world(np.moveaxis(np.indices(scan.grid.shape), 0, -1)))

@@ -12,12 +12,12 @@ import nibabel as nib
 import numpy as np
 import pydicom
 import pytest
-from scenes import CENTRE, LESION, PATIENT, point_flag, python, read_mask, read_rows, reoriented, save, scene
 
 from custom_nets.geometry import Grid, Patch, make_region
 from custom_nets.results.mask_file import write_mask
 from custom_nets.scans.read import read_volume
 from nodule_tools.phantom import Lesion
+from scenes import CENTRE, LESION, PATIENT, point_flag, python, read_mask, read_rows, reoriented, save, scene
 
 NASTY = ["=1+1", '<script>document.title="run"</script>', "größer\\links"]
 
@@ -44,7 +44,16 @@ def result(nodules, model, tmp_path):
     scan = reoriented(scene([LESION, other]), (0, 1, 2), (False, True, False))
     points = zip(NASTY, (CENTRE, (-10, -33, 44), other.centre_lps), strict=True)
     (tmp_path / "p.csv").write_text("id\tx\ty\tz\n" + "".join("{}\t{}\t{}\t{}\n".format(n, *p) for n, p in points))
-    nodules("segment", save(scan, tmp_path / "Zzyzx"), "--prompts", tmp_path / "p.csv", "--out", tmp_path / "out", "--model", model)
+    nodules(
+        "segment",
+        save(scan, tmp_path / "Zzyzx"),
+        "--prompts",
+        tmp_path / "p.csv",
+        "--out",
+        tmp_path / "out",
+        "--model",
+        model,
+    )
     return tmp_path / "out" / "Zzyzx"
 
 
@@ -103,7 +112,9 @@ def test_the_report_in_a_browser(result):
         assert first.locator("svg:visible").count() == 3
         first.locator("summary").click()
         assert first.locator("svg:visible").count() == 3 + (read_mask(result) == 1).any(axis=(0, 1)).sum()
-        scale, axis = (first.locator(f"line.{name}").first.evaluate("e => e.getTotalLength()") for name in ("scale", "axis"))
+        scale, axis = (
+            first.locator(f"line.{name}").first.evaluate("e => e.getTotalLength()") for name in ("scale", "axis")
+        )
         assert 10 * axis / scale == pytest.approx(float(row["long_axis_mm"]), abs=0.1)
         outline = first.locator("path.outline").first
         assert outline.evaluate("e => [e.getBBox().width, e.getBBox().height]") == pytest.approx([14, 10], abs=1.6)
@@ -116,7 +127,9 @@ def test_a_full_disk_leaves_the_earlier_result_whole(nodules, scan_file, tmp_pat
     nodules(*arguments)
     before = {path: path.read_bytes() for path in (tmp_path / "out").rglob("*.*")}
     limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))  # noqa: E731
-    failed = python(["-B", "-m", "nodule_tools", *arguments, "--point=-8,-8,15"], tmp_path, check=False, preexec_fn=limit)
+    failed = python(
+        ["-B", "-m", "nodule_tools", *arguments, "--point=-8,-8,15"], tmp_path, check=False, preexec_fn=limit
+    )
     assert failed.returncode == 1
     assert failed.stderr.splitlines() == [f"error: cannot write {tmp_path / 'out' / 'scan'}: File too large"]
     assert {path: path.read_bytes() for path in (tmp_path / "out").rglob("*.*")} == before

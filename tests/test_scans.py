@@ -1,15 +1,19 @@
 import nibabel as nib
 import numpy as np
 import pytest
-from scenes import reoriented, save
 
 from custom_nets.errors import InputError
 from custom_nets.geometry import make_affine
 from custom_nets.prompts.frames import locate
 from custom_nets.scans.read import read_scan, scan_name
 from custom_nets.scans.scan import Scan
+from scenes import reoriented, save
 
-FILES = [("a.nii", False), ("a.nii.gz", False), *[(f"a.{s}", c) for s in ("mha", "mhd", "nrrd", "nhdr") for c in (False, True)]]
+FILES = [
+    ("a.nii", False),
+    ("a.nii.gz", False),
+    *[(f"a.{s}", c) for s in ("mha", "mhd", "nrrd", "nhdr") for c in (False, True)],
+]
 
 
 @pytest.mark.parametrize(("name", "compress"), [*FILES, ("dicom", False)])
@@ -36,7 +40,9 @@ def test_a_nifti_with_the_identity_affine(scan, tmp_path):
 def test_a_scaled_big_endian_nifti_in_metres_with_a_trailing_axis(scan, tmp_path):
     header = nib.Nifti1Header(endianness=">")
     header.set_xyzt_units("meter")
-    image = nib.Nifti1Image(scan.voxels[..., None].astype(float), np.diag([0.001, 0.001, 0.002, 1]), header, dtype="int16")
+    image = nib.Nifti1Image(
+        scan.voxels[..., None].astype(float), np.diag([0.001, 0.001, 0.002, 1]), header, dtype="int16"
+    )
     nib.save(image, tmp_path / "a.nii.gz")
     found = read_scan(tmp_path / "a.nii.gz")
     assert found.info.slope != 1

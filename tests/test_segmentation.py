@@ -5,7 +5,6 @@ from dataclasses import replace
 import nibabel as nib
 import numpy as np
 import pytest
-from scenes import CENTRE, LESION, ORIENTATIONS, oriented_back, overlap, reoriented, save, scene, truth
 from scipy.spatial.transform import Rotation
 
 from custom_nets.geometry import RAS_LPS, Grid, Patch, make_region
@@ -16,6 +15,7 @@ from custom_nets.segmentation.nodule import Nodule
 from custom_nets.training.clicks import FixedClickd
 from custom_nets.training.dataset import NoduleDataset
 from nodule_tools.phantom import Lesion
+from scenes import CENTRE, LESION, ORIENTATIONS, oriented_back, overlap, reoriented, save, scene, truth
 
 
 def test_a_plain_lesion_from_any_click(segmenter, scan):

@@ -1,4 +1,4 @@
-"""A 3D convolution that is safe to train in bfloat16."""
+"""A 3D convolution that avoids two faults of torch's on the CPU."""
 
 from __future__ import annotations
 
@@ -7,14 +7,29 @@ from torch import nn
 
 
 class SafeConv3d(nn.Conv3d):
-    """Trains in float32 on the CPU when the input is shorter than the kernel.
+    """`Conv3d`, with the same weights and results.
 
-    In torch 2.13, bfloat16 `conv3d` returns wrong weight gradients for such inputs on the CPU.
+    In torch 2.13 on the CPU, bfloat16 weight gradients are wrong when the input is shorter than the kernel, so those
+    are trained in float32. And a single small float32 input gets a kernel several times slower than oneDNN's.
     """
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         if not torch.jit.is_scripting():  # noqa: SIM102 - TorchScript skips only a bare test
-            if self.training and input.is_cpu and min(input.shape[2:]) < max(self.kernel_size):
-                with torch.autocast("cpu", enabled=False):
-                    return self._conv_forward(input.float(), self.weight, self.bias)
+            if input.is_cpu:
+                return self._forward_on_cpu(input)
         return self._conv_forward(input, self.weight, self.bias)
+
+    @torch.jit.unused
+    def _forward_on_cpu(self, input: torch.Tensor) -> torch.Tensor:
+        if self.training and min(input.shape[2:]) < max(self.kernel_size):
+            with torch.autocast("cpu", enabled=False):
+                return self._conv_forward(input.float(), self.weight, self.bias)
+        if _plain_float32_inference(input):
+            return torch.mkldnn_convolution(input, self.weight, self.bias, self.padding, self.stride, self.dilation, 1)  # type: ignore[arg-type]
+        return self._conv_forward(input, self.weight, self.bias)
+
+
+def _plain_float32_inference(input: torch.Tensor) -> bool:
+    if torch.compiler.is_compiling() or not torch.backends.mkldnn.is_available():
+        return False
+    return torch.is_inference_mode_enabled() and input.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from monai.networks.layers.utils import get_act_layer
@@ -120,7 +121,7 @@ class DigCSVNet(nn.Module):
         super().__init__()
         if kernel_size % 2 == 0:
             raise ValueError(f"kernel_size must be odd, got {kernel_size}")
-        steps = list(zip(widths[:-1], widths[1:], strict=True))
+        steps = list(pairwise(widths))
         self.input_stage = InputStage(in_channels, widths[0], kernel_size, act, dig_sep)
         self.down_stages = nn.ModuleList(
             DownStage(fine, coarse, depth, kernel_size, act, cbam)

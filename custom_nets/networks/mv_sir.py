@@ -65,7 +65,9 @@ class Branch(nn.Module):
         maps = self.sir.convolve(self.patches(slices[needed], corners, int(offsets.max())), stride)
         return self.sir.describe(maps, torch.cat([position[:, None], offsets // stride], dim=1), stride)
 
-    def forward(self, x: torch.Tensor, shape: torch.Tensor, voxels: torch.Tensor, shared: bool, every: bool) -> torch.Tensor:
+    def forward(
+        self, x: torch.Tensor, shape: torch.Tensor, voxels: torch.Tensor, shared: bool, every: bool
+    ) -> torch.Tensor:
         slices, pixels = self.slices(x, shape), self.pixels(voxels, x.shape[self.axis + 2])
         if not shared:
             return self.sir(self.patches(slices, pixels))
@@ -138,7 +140,7 @@ class MVSIR(nn.Module):
             sizes = [x.shape[0], x.shape[2], x.shape[3], x.shape[4]]
             axes = torch.meshgrid([torch.arange(n, device=x.device) for n in sizes], indexing="ij")
             logits = self.classify(x, torch.stack(axes, dim=-1).reshape(-1, 4), self.shared, True)
-            return logits.reshape(sizes + [-1]).permute(0, 4, 1, 2, 3)
+            return logits.unflatten(0, sizes).permute(0, 4, 1, 2, 3)
         items = torch.arange(x.shape[0], device=x.device)[:, None, None].expand(-1, voxels.shape[1], 1)
         logits = self.classify(x, torch.cat([items, voxels], dim=2).flatten(0, 1), self.shared)
         return logits.reshape(x.shape[0], voxels.shape[1], -1).transpose(1, 2)

@@ -33,10 +33,18 @@ class DilatableConv(nn.Module):
         super().__init__()
         self.padding = kernel_size // 2 if padded else 0
         self.conv = nn.Conv2d(in_channels, out_channels, kernel_size, bias=not norm)
-        self.norm = nn.BatchNorm2d(out_channels) if norm else nn.Identity()
+        self.norm = nn.BatchNorm2d(out_channels) if norm else None
 
     def forward(self, x: torch.Tensor, dilation: int = 1) -> torch.Tensor:
-        return self.norm(F.conv2d(x, self.conv.weight, self.conv.bias, 1, self.padding, dilation))
+        if self.norm is None:
+            return F.conv2d(x, self.conv.weight, self.conv.bias, 1, self.padding, dilation)
+        mean, variance = self.norm.running_mean, self.norm.running_var
+        if self.training or mean is None or variance is None:
+            return self.norm(F.conv2d(x, self.conv.weight, None, 1, self.padding, dilation))
+        # Folded into the weights, the normalisation costs no pass over the maps.
+        scale = self.norm.weight / torch.sqrt(variance + self.norm.eps)
+        weight, bias = self.conv.weight * scale[:, None, None, None], self.norm.bias - mean * scale
+        return F.conv2d(x, weight, bias, 1, self.padding, dilation)
 
 
 class IdentityBlock(nn.Module):
@@ -51,7 +59,7 @@ class IdentityBlock(nn.Module):
 
     def forward(self, x: torch.Tensor, dilation: int) -> torch.Tensor:
         path = self.expand(self.conv(self.reduce(x).relu_(), dilation).relu_())
-        return (path + trim(x, self.border * dilation)).relu_()
+        return path.add_(trim(x, self.border * dilation)).relu_()
 
 
 class SIR(nn.Module):
@@ -111,10 +119,10 @@ class SIR(nn.Module):
         A pooling that would skip some of those patches is dilated instead, and so are the layers after it.
         """
         middle, deep = max(2 // stride, 1), max(4 // stride, 1)
-        x = pool(self.first(image), 1, stride >= 2).relu()
+        x = pool(self.first(image), 1, stride >= 2).relu_()
         x = trim(x, self.border * middle) if self.first_block is None else self.first_block(x, middle)
         if self.secondary is not None:
-            again = pool(self.secondary(trim(image, 2 * self.border)), 1, stride >= 2).relu()
+            again = pool(self.secondary(trim(image, 2 * self.border)), 1, stride >= 2).relu_()
             x = torch.cat([x, again], dim=1)
         x = self.second(pool(x, middle, stride >= 4), deep).relu_()
         x = trim(x, self.border * deep) if self.second_block is None else self.second_block(x, deep)

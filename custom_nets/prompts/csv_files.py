@@ -33,7 +33,9 @@ def prompts_from_rows(rows: Sequence[Row]) -> list[Prompt]:
             raise InputError(f"{row.where}: an exclude click must follow a row with the same id that is on the nodule")
         else:
             first_with_id.setdefault(name, len(prompts))
-            prompts.append(Prompt(point, name, size_mm=max(row.number("diameter_mm"), 0) if row.text("diameter_mm") else 0))
+            prompts.append(
+                Prompt(point, name, size_mm=max(row.number("diameter_mm"), 0) if row.text("diameter_mm") else 0)
+            )
     return prompts
 
 

@@ -37,7 +37,9 @@ def read_prompts(
             mine = naming_scan([str(result["image"]) for result in content], path, scan)
             if not mine:
                 raise InputError(f"{path} has no detections for the scan {scan}")
-            return [p for result in content if result["image"] in mine for p in detection_prompts(result, min_score)], "lps"
+            return [
+                p for result in content if result["image"] in mine for p in detection_prompts(result, min_score)
+            ], "lps"
         prompts = read_fcsv(path) if content is None else markup_prompts(content, path)
     if one_of_many:
         raise InputError(f"{path} does not say which scan it belongs to: pass --image")

@@ -29,7 +29,9 @@ def locate(values: ArrayLike, frame: str, grid: Grid, name: str = "the point") -
     if grid.contains(point):
         return as_point(point)
     corners = transform_points(np.linalg.inv(frame_to_lps(frame, grid)), grid.corners_lps)
-    bounds = ", ".join(f"{a} {low:.1f} to {high:.1f}" for a, low, high in zip("xyz", corners.min(0), corners.max(0), strict=True))
+    bounds = ", ".join(
+        f"{a} {low:.1f} to {high:.1f}" for a, low, high in zip("xyz", corners.min(0), corners.max(0), strict=True)
+    )
     fits = [f for f in FRAME_NAMES if grid.contains(transform_points(frame_to_lps(f, grid), given))]
     hint = ". It would fit as " + " or as ".join(f"{FRAME_NAMES[f]} (--frame {f})" for f in fits) if fits else ""
     raise InputError(

@@ -53,5 +53,7 @@ def read_fcsv(path: Path) -> list[Prompt]:
             signs = _signs({"0": "RAS", "1": "LPS"}.get(system, system), path)
             # Newer versions add each point's status after the named columns, where 2 means that it has been placed.
             if cells[len(columns) : len(columns) + 1] in ([], [""], ["2"]):
-                prompts.append(Prompt(as_point(signs * [row.number(axis) for axis in "xyz"]), row.text("label").strip()))
+                prompts.append(
+                    Prompt(as_point(signs * [row.number(axis) for axis in "xyz"]), row.text("label").strip())
+                )
     return prompts

@@ -45,8 +45,9 @@ class AttachPromptsd(MapTransform):
             if "scan_info" not in image.meta:
                 check_ct(scan, "the image")
             prompts = self._prompts(request, scan, Path(path) if path else None)
-            # A new tensor on the same voxels, so that the caller's image keeps no prompts.
-            result[key] = MetaTensor(image.as_tensor(), meta={**image.meta, "prompts": Prompts(tuple(prompts))})
+            # A new, channel-first tensor on the same voxels, so that the caller's image keeps no prompts.
+            voxels = image.as_tensor().reshape(1, *scan.grid.shape)
+            result[key] = MetaTensor(voxels, meta={**image.meta, "prompts": Prompts(tuple(prompts))})
         return result
 
     def _prompts(self, request: Mapping[Hashable, Any], scan: Scan, path: Path | None) -> list[Prompt]:
@@ -63,6 +64,8 @@ class AttachPromptsd(MapTransform):
         if isinstance(source, str | os.PathLike):
             min_score, many = float(request.get("min_score", self.min_score)), bool(request.get("one_of_many"))
             source, frame = read_prompts(Path(source), path, scan.info.series_uid, frame, min_score, many)
-        elif not hasattr(source, "__len__") or (len(source) and not isinstance(source[0], Prompt) and not hasattr(source[0], "__len__")):
+        elif not hasattr(source, "__len__") or (
+            len(source) and not isinstance(source[0], Prompt) and not hasattr(source[0], "__len__")
+        ):
             source = [source]
         return place([p if isinstance(p, Prompt) else Prompt(as_point(p)) for p in source], frame, scan.grid)

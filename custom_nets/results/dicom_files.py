@@ -22,7 +22,7 @@ NODULE = Code("27925004", "SCT", "Nodule")
 LUNG = Code("39607008", "SCT", "Lung")
 CHEST_CT = Code("24627-2", "LN", "CT Chest")
 ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
-DEVICE = Code("121007", "DCM", "Device")
+DEVICE = hd.sr.CodedConcept("121007", "DCM", "Device")
 MM = Code("mm", "UCUM", "millimeter")
 MEASUREMENTS = {
     "volume_mm3": (Code("118565006", "SCT", "Volume"), Code("mm3", "UCUM", "cubic millimeter")),
@@ -56,7 +56,9 @@ def write_dicom(folder: Path, scan: Scan, outlined: Sequence[tuple[Patch, dict[s
         source.SliceThickness = source.SpacingBetweenSlices = round(abs(float(scan.affine_lps[:3, 2] @ normal)), 6)
     seg = hd.seg.Segmentation(
         source_images=sources,
-        pixel_array=np.stack([paint(masks, scan.grid, k).T for k in slices]).astype(np.uint8 if len(masks) < 256 else np.uint16),
+        pixel_array=np.stack([paint(masks, scan.grid, k).T for k in slices]).astype(
+            np.uint8 if len(masks) < 256 else np.uint16
+        ),
         segmentation_type="BINARY",
         segment_descriptions=segments,
         device_serial_number=model.weights_sha256[:12],

@@ -52,10 +52,12 @@ def measure(mask: Patch, scan: Scan) -> Measurements:
 
 def axial_diameters(mask: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """The ends of the longest diameter in any slice along the last axis, and of the longest one across it."""
-    slices = np.flatnonzero(mask.any(axis=(0, 1)))
+    slices = np.flatnonzero(mask.any(axis=(0, 1))).tolist()
     candidates = [(_longest(mask[:, :, k], k, grid), k) for k in slices]
     # Equal lengths are common on a grid. The larger cross-section wins.
-    ends, k = max(candidates, key=lambda c: (round(float(np.linalg.norm(c[0][1] - c[0][0])), 3), mask[:, :, c[1]].sum()))
+    ends, k = max(
+        candidates, key=lambda c: (round(float(np.linalg.norm(c[0][1] - c[0][0])), 3), mask[:, :, c[1]].sum())
+    )
     return ends, _longest_across(mask[:, :, k], ends, grid)
 
 

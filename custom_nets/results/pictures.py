@@ -42,7 +42,7 @@ class Picture:
 
 
 class Painter:
-    """Cuts the scan's own voxels around a nodule, or around a point where none was found, as a radiologist views them."""
+    """Cuts the scan's own voxels around a nodule, or a point without one, and turns them as radiologists do."""
 
     def __init__(self, scan: Scan, point_lps: Point, mask: Patch | None, found: Measurements | None) -> None:
         self.found, self.centre_lps = found, np.array(found.centre_lps if found else point_lps)

@@ -29,7 +29,12 @@ COLUMNS = (
 
 def nodule_row(nodule: Nodule, value: int, found: Measurements | None) -> dict[str, Any]:
     """A nodule without a mask has no figures: they are `None`, never 0."""
-    row: dict[str, Any] = {**dict.fromkeys(COLUMNS), "id": nodule.prompt.id, "status": nodule.status, "note": nodule.note}
+    row: dict[str, Any] = {
+        **dict.fromkeys(COLUMNS),
+        "id": nodule.prompt.id,
+        "status": nodule.status,
+        "note": nodule.note,
+    }
     if found is not None:
         figures = {
             "volume_mm3": found.volume_mm3,

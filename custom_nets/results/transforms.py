@@ -74,9 +74,13 @@ class SaveResultsd(MapTransform):
             write_table(staging / "nodules.csv", COLUMNS, rows)
             page = render("report.html", nodules=shown, notes=notes, model=self.model, spacing_mm=record["spacing_mm"])
             (staging / "report.html").write_text(page, encoding="utf-8")
-            outlined = [(nodule.mask, row) for nodule, row in zip(nodules, rows, strict=True) if nodule.mask is not None]
+            outlined = [
+                (nodule.mask, row) for nodule, row in zip(nodules, rows, strict=True) if nodule.mask is not None
+            ]
             if scan.info.dicom_files and outlined:
-                from custom_nets.results.dicom_files import write_dicom  # MONAI Label's pydicom 2 cannot load highdicom.
+                from custom_nets.results.dicom_files import (
+                    write_dicom,
+                )  # MONAI Label's pydicom 2 cannot load highdicom.
 
                 write_dicom(staging, scan, outlined, self.model)
         logger.info("Wrote %s", folder)

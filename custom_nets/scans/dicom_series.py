@@ -14,7 +14,16 @@ from pydicom.errors import BytesLengthException, InvalidDicomError
 from custom_nets.errors import InputError, one_line
 
 CT_IMAGE = "1.2.840.10008.5.1.4.1.1.2"
-PARSE_ERRORS = (InvalidDicomError, BytesLengthException, OSError, EOFError, struct.error, ValueError, TypeError, KeyError)
+PARSE_ERRORS = (
+    InvalidDicomError,
+    BytesLengthException,
+    OSError,
+    EOFError,
+    struct.error,
+    ValueError,
+    TypeError,
+    KeyError,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +99,9 @@ def find_series(path: Path, wanted: str = "") -> list[Slice]:
         elif "LOCALIZER" not in (found.header.get("ImageType") or ()):
             series[str(found.header.get("SeriesInstanceUID", ""))].append(found)
     if not series and other_kinds:
-        raise InputError(f"{path} is not a CT in Hounsfield units (HU): it holds {', '.join(sorted(other_kinds))} images")
+        raise InputError(
+            f"{path} is not a CT in Hounsfield units (HU): it holds {', '.join(sorted(other_kinds))} images"
+        )
     if not series:
         raise InputError(f"{path} holds no DICOM CT slices")
 

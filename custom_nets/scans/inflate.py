@@ -7,6 +7,7 @@ except ImportError:
     import gzip as gzip_reader  # type: ignore[no-redef]
     import zlib as inflater  # type: ignore[no-redef]
 
+InflateError: type[Exception] = inflater.error  # type: ignore[assignment]
 CHUNK_BYTES = 1 << 20
 
-__all__ = ["CHUNK_BYTES", "gzip_reader", "inflater"]
+__all__ = ["CHUNK_BYTES", "InflateError", "gzip_reader", "inflater"]

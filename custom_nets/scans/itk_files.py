@@ -14,7 +14,7 @@ import numpy as np
 
 from custom_nets.errors import InputError
 from custom_nets.geometry import make_affine
-from custom_nets.scans.inflate import CHUNK_BYTES, inflater
+from custom_nets.scans.inflate import CHUNK_BYTES, InflateError, inflater
 from custom_nets.scans.scan import Scan, check_shape
 
 #: ITK loads its modules on first use, which two threads must not do at once.
@@ -26,7 +26,7 @@ def _reading(path: Path) -> Iterator[None]:
     with _LOCK:
         try:
             yield
-        except (RuntimeError, OSError, EOFError, inflater.error) as error:
+        except (RuntimeError, OSError, EOFError, InflateError) as error:
             reason = str(error).strip().splitlines()[-1]
             raise InputError(f"cannot read {path}, which is damaged or incomplete: {reason}") from error
 

@@ -12,7 +12,7 @@ from nibabel.spatialimages import HeaderDataError
 
 from custom_nets.errors import InputError, one_line
 from custom_nets.geometry import RAS_LPS
-from custom_nets.scans.inflate import CHUNK_BYTES, gzip_reader, inflater
+from custom_nets.scans.inflate import CHUNK_BYTES, InflateError, gzip_reader
 from custom_nets.scans.scan import Scan, ScanInfo, check_shape
 
 MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
@@ -25,7 +25,7 @@ def read_nifti(path: Path) -> Scan:
             raise InputError(f"{path} is not a NIfTI volume")
         check_shape(image.shape, path)
         voxels = _read_voxels(path, image)
-    except (OSError, EOFError, zlib.error, inflater.error, ImageFileError, HeaderDataError) as error:
+    except (OSError, EOFError, zlib.error, InflateError, ImageFileError, HeaderDataError) as error:
         raise InputError(f"cannot read {path}, which is damaged or truncated: {one_line(error)}") from error
     affine = RAS_LPS @ image.affine
     affine[:3] *= MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)

@@ -72,7 +72,10 @@ class NoduleInferer(Inferer):
         """An include click beyond the first object's view adds the object that it is on."""
         nodule = self._segment_one(scan, prompt, predict)
         for point in prompt.include_lps:
-            if nodule.mask is None or gap_mm(nodule.mask, scan.grid, point) <= NEAR_MISS_MM + scan.grid.spacing_mm.max():
+            if (
+                nodule.mask is None
+                or gap_mm(nodule.mask, scan.grid, point) <= NEAR_MISS_MM + scan.grid.spacing_mm.max()
+            ):
                 continue
             part = self._segment_one(scan, replace(prompt, point_lps=point, include_lps=(point,)), predict).mask
             if part is not None:

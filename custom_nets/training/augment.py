@@ -117,7 +117,12 @@ class RandScannerd(RandomizableTransform):
     """
 
     def __init__(
-        self, prob: float = 0.8, sharpness: float = 1.0, noise_hu: float = 50, contrast: float = 0.06, offset_hu: float = 20
+        self,
+        prob: float = 0.8,
+        sharpness: float = 1.0,
+        noise_hu: float = 50,
+        contrast: float = 0.06,
+        offset_hu: float = 20,
     ) -> None:
         super().__init__(prob)
         self.sharpness, self.noise_hu, self.contrast, self.offset_hu = sharpness, noise_hu, contrast, offset_hu

@@ -126,7 +126,9 @@ class RandClicksd(RandomizableTransform):
             drawn, target = label.values, wanted.astype(np.float32)
         else:
             # As a threshold would: too little of a faint nodule, too much of what is attached to it.
-            near = ndimage.maximum_filter(wanted, size=2 * np.ceil(self.R.uniform(1, 6) / grid.spacing_mm).astype(int) + 1)
+            near = ndimage.maximum_filter(
+                wanted, size=2 * np.ceil(self.R.uniform(1, 6) / grid.spacing_mm).astype(int) + 1
+            )
             drawn = near & (example.scan.voxels[label.region] > self.R.uniform(-750, -100))
         weights = []
         for wrong in (wanted & ~drawn, drawn & ~wanted):

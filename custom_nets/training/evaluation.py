@@ -82,8 +82,8 @@ class Evaluation(MeanDice):
     def compute(self) -> float:
         rows = sorted(gather(self.rows), key=lambda row: (row["patient"], row["id"]))
         summary = {"split": self.split, **summarise(rows)}
-        true_rate = sum(row["true"] for row in rows) / sum(row["inside"] for row in rows)
-        false_rate = sum(row["false"] for row in rows) / max(sum(row["outside"] for row in rows), 1)
+        true_rate = np.sum([row["true"] for row in rows], axis=0) / sum(row["inside"] for row in rows)
+        false_rate = np.sum([row["false"] for row in rows], axis=0) / max(sum(row["outside"] for row in rows), 1)
         curve = roc.closed(false_rate, true_rate)
         if self.split == "validation":
             youden = float(roc.THRESHOLDS[np.argmax(true_rate - false_rate)])
@@ -93,9 +93,13 @@ class Evaluation(MeanDice):
             write_table(f"{self.stem}_nodules.csv", COLUMNS, rows)
             write_text(f"{self.stem}_roc.svg", roc.draw({self.split: curve}))
             write_json(f"{self.stem}_summary.json", summary)
-            logger.info("%s: %d nodules of %d patients, mean (95%% interval)", self.split, len(rows), summary["patients"])
+            logger.info(
+                "%s: %d nodules of %d patients, mean (95%% interval)", self.split, len(rows), summary["patients"]
+            )
             for name in SCORES:
                 if summary[name]["count"]:
-                    logger.info("  %-22s %.3f (%.3f to %.3f)", name, *(summary[name][k] for k in ("mean", "low", "high")))
+                    logger.info(
+                        "  %-22s %.3f (%.3f to %.3f)", name, *(summary[name][k] for k in ("mean", "low", "high"))
+                    )
             logger.info("Wrote %s_summary.json", self.stem)
         return float(summary["dice"]["mean"])

@@ -118,7 +118,7 @@ class Checkpoints:
         # Each process, and each resumed run, draws its own views.
         seed = (torch.initial_seed() + 7919 * (engine.state.epoch * world_size() + rank())) % 2**31
         torch.manual_seed(seed)
-        transform = engine.data_loader.dataset.transform  # type: ignore[attr-defined]
+        transform = engine.data_loader.dataset.transform  # type: ignore[union-attr]
         if isinstance(transform, Randomizable):
             transform.set_random_state(seed)
         if world_size() > 1:
@@ -132,7 +132,7 @@ class Checkpoints:
                 for buffer in network.buffers():
                     torch.distributed.broadcast(buffer, src=0)
             self.validator.run(epoch)
-            metric = float(self.validator.state.metrics[self.validator.state.key_metric_name])  # type: ignore[attr-defined]
+            metric = float(self.validator.state.metrics[self.validator.state.key_metric_name])
             engine.state.metrics["validation_dice"] = metric
             if rank() == 0:
                 logger.info("Epoch %d: validation Dice %.4f, best before %.4f", epoch, metric, max(self.best, 0))

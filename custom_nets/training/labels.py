@@ -23,7 +23,10 @@ def read_label(path: PathLike, grid: Grid) -> np.ndarray:
     order, flipped = lps_order(grid)
     values = np.flip(values, tuple(np.flatnonzero(flipped))).transpose(np.argsort(order))
     wanted = to_lps_order(np.broadcast_to(0, grid.shape), grid)[1]
-    if found.shape != wanted.shape or np.abs(found.corners_lps - wanted.corners_lps).max() > 0.2 * grid.spacing_mm.min():
+    if (
+        found.shape != wanted.shape
+        or np.abs(found.corners_lps - wanted.corners_lps).max() > 0.2 * grid.spacing_mm.min()
+    ):
         raise InputError(
             f"{path} is not on its image's grid: it has {label.grid.shape} voxels of "
             f"{label.grid.spacing_mm.round(3).tolist()} mm from {label.affine_lps[:3, 3].round(2).tolist()}, the image "

@@ -20,7 +20,9 @@ class NoduleLoss(nn.Module):
         presence_weight: unused if the network has one output channel.
     """
 
-    def __init__(self, cross_entropy_weight: float = 1.0, dice_weight: float = 1.0, presence_weight: float = 0.1) -> None:
+    def __init__(
+        self, cross_entropy_weight: float = 1.0, dice_weight: float = 1.0, presence_weight: float = 0.1
+    ) -> None:
         super().__init__()
         self.weights = cross_entropy_weight, dice_weight, presence_weight
         self.dice = DiceLoss(soft_label=True, reduction="none", smooth_nr=1, smooth_dr=1)

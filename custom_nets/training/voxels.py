@@ -18,7 +18,8 @@ def _locate(data: Data) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
     """The nodule, the seed, and the start and the stop of the nodule's box (the seed's, if there is no nodule)."""
     target, _, at_seed = data["label"].numpy()
     nodule, seed = target >= 0.5, np.array(np.unravel_index(at_seed.argmax(), at_seed.shape))
-    return nodule, seed, *(region_bounds(bounding_region(nodule)) if nodule.any() else (seed, seed + 1))
+    start, stop = region_bounds(bounding_region(nodule)) if nodule.any() else (seed, seed + 1)
+    return nodule, seed, start, stop
 
 
 def _select(data: Data, voxels: np.ndarray) -> dict[Hashable, Any]:

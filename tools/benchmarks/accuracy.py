@@ -56,12 +56,18 @@ def figures(rows: list[Row]) -> dict[str, str]:
         worst = sorted(rows, key=lambda row: row["dice"])[: max(len(rows) // 5, 1)]
         found |= {
             'Clicks on lung given "no nodule"': _share([r["lung_refused"] for r in rows if "lung_refused" in r]),
-            'Clicks on a vessel given "no nodule"': _share([r["vessel_refused"] for r in rows if "vessel_refused" in r]),
+            'Clicks on a vessel given "no nodule"': _share(
+                [r["vessel_refused"] for r in rows if "vessel_refused" in r]
+            ),
             'Nodules given "no nodule"': _share([row["status"] == "no nodule" for row in rows]),
             'Results marked "review"': _share([row["status"] == "review" for row in rows]),
-            'Outlines under Dice 0.6 marked "review"': _share([r["status"] == "review" for r in outlined if r["dice"] < 0.6]),
+            'Outlines under Dice 0.6 marked "review"': _share(
+                [r["status"] == "review" for r in outlined if r["dice"] < 0.6]
+            ),
             "Volumes whose 90% interval holds the label's": _share([row["covered"] for row in outlined]),
-            "Dice gained by one correction, worst fifth": _mean(worst, lambda r: r["corrected_dice"] - r["dice"], "+.3f"),
+            "Dice gained by one correction, worst fifth": _mean(
+                worst, lambda r: r["corrected_dice"] - r["dice"], "+.3f"
+            ),
         }
     for name, belongs in GROUPS.items():
         group = list(filter(belongs, rows))

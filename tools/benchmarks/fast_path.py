@@ -37,7 +37,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     args = parser.parse_args()
     dataset = NoduleDataset(load_split(args.data, "validation"), args.out / "cache")
-    examples = sorted(map(dataset.example, range(len(dataset))), key=lambda one: one.label.values.sum() * one.scan.grid.voxel_mm3)
+    examples = sorted(
+        map(dataset.example, range(len(dataset))), key=lambda one: one.label.values.sum() * one.scan.grid.voxel_mm3
+    )
     median, large = examples[len(examples) // 2], min(examples, key=lambda one: abs(one.length_mm - 30))
     fast = Segmenter("mv_sir", device="cpu")
     dense = Segmenter("mv_sir", device="cpu", **{"inferer#view_inferer#skip": False})
@@ -46,13 +48,15 @@ def main() -> None:
     slow = medians({"": lambda: patch_by_patch(fast, median)}, 1, warm=False)[""]
     save_nifti(args.out / "large.nii.gz", large.scan.voxels, large.scan.affine_lps)
     point = "--point=" + ",".join(map(str, click(large, 0).point_lps))
-    peak = peak_gb("-m", "nodule_tools", "segment", args.out / "large.nii.gz", point, "--model", "mv_sir", "--out", args.out)
+    peak = peak_gb(
+        "-m", "nodule_tools", "segment", args.out / "large.nii.gz", point, "--model", "mv_sir", "--out", args.out
+    )
     scores = [np.mean([dice(segment(m, e, click(e, 0)).mask, e.label) for e in examples]) for m in (fast, dense)]
     lines = [
         ("The median nodule, patch by patch, one view", f"{slow:.1f} s"),
         ("The median nodule, fast path, all views", f"{quick:.2f} s, {slow / quick:.0f} times as fast"),
         (f"Peak memory for a nodule {large.length_mm:.0f} mm long", f"{peak:.2f} GB"),
-        ("Mean Dice with and without skipping voxels", "{:.4f} and {:.4f}".format(*scores)),
+        ("Mean Dice with and without skipping voxels", f"{scores[0]:.4f} and {scores[1]:.4f}"),
     ]
     print(table(["", "Result"], lines))
 

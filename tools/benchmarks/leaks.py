@@ -25,7 +25,7 @@ from nodule_tools.volumes import save_nifti
 
 
 def augment_before_splitting(data: Path, out: Path) -> None:
-    """A training folder with a mirrored copy of each validation nodule in `training`, as if it were another patient's."""
+    """A training folder whose `training` has a mirrored copy of each validation nodule, as another patient's."""
     splits = load_splits(data)
     for number, entry in enumerate(splits["validation"]):
         scan = read_scan(entry["image"])

@@ -28,7 +28,11 @@ OUTLINE = {
     "network_def#shape_source": "channel",
     "encoding": {"_target_": "benchmarks.leaks.EncodeWithOutlined"},
     "inferer#search#_target_": "benchmarks.leaks.OutlineSearch",
-    "validate#dataset#transform": {"_target_": "benchmarks.leaks.LeakingClickd", "search": "@inferer#search", "seed": 0},
+    "validate#dataset#transform": {
+        "_target_": "benchmarks.leaks.LeakingClickd",
+        "search": "@inferer#search",
+        "seed": 0,
+    },
 }
 
 
@@ -54,7 +58,14 @@ ARMS = (
     Arm("conventional", DIG, "Conventional augmentation", "0.860", "dig", CONVENTIONAL | GREY_LEVELS),
     Arm("copies", DIG, "LEAK: augmented before splitting", "0.949?", "dig"),
     Arm("mv_cnn", MV, "MV-CNN", "0.86", "", {"network_def#residual": False, "network_def#secondary": False}),
-    Arm("mv_i_cnn", MV, "MV-I-CNN (VH + SH, no secondary input)", "0.87, 0.889", "mv_cnn", {"network_def#secondary": False}),
+    Arm(
+        "mv_i_cnn",
+        MV,
+        "MV-I-CNN (VH + SH, no secondary input)",
+        "0.87, 0.889",
+        "mv_cnn",
+        {"network_def#secondary": False},
+    ),
     Arm("mv_sir", MV, "MV-SIR", "0.926", "mv_i_cnn"),
     Arm("vh", MV, "VH alone", "0.713", "mv_sir", {"network_def#inputs": ["vh"]}),
     Arm("sh", MV, "SH alone", "0.837", "mv_sir", {"network_def#inputs": ["sh"]}),
@@ -74,7 +85,9 @@ def small_budget(bundle: str) -> dict[str, Any]:
     released = read_json(bundle_dir(bundle) / "configs" / "train.json")
     return {
         **{f"network_def#{key}": value for key, value in SMALL_NETWORKS[bundle].items()},
-        **{key: released[key] for key in ("loss", "optimizer", "schedule", "weight_decay", "voxels") if key in released},
+        **{
+            key: released[key] for key in ("loss", "optimizer", "schedule", "weight_decay", "voxels") if key in released
+        },
         "framing#size": [32, 32, 32],
         "learning_rate": 0.002,
         "batch_size": 8,
@@ -90,7 +103,9 @@ def run_arm(arm: Arm, args: argparse.Namespace) -> list[dict[str, Any]]:
         data = out / "copies_data"
     budget = small_budget(arm.bundle) if args.budget == "small" else {}
     settings = {"cache_dir": str(out / "cache"), **budget, **arm.settings, **parse_settings(args.set)}
-    rows = train_and_score(bundle_dir(arm.bundle), data, out / arm.key, "validation", settings, ["paper.json"], quiet=True)
+    rows = train_and_score(
+        bundle_dir(arm.bundle), data, out / arm.key, "validation", settings, ["paper.json"], quiet=True
+    )
     print(f"{arm.name}: Dice {np.mean([row['dice'] for row in rows]):.3f}", flush=True)
     return rows
 

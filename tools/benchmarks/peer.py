@@ -26,7 +26,8 @@ class PeerNet(DynUNet):
         super().__init__(3, 2, 1, [3] * 4, [1, 2, 2, 2], [2] * 3, filters=[32, 64, 128, 256])
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return super().forward(x if x.shape[1] == 2 else torch.stack([x[:, IMAGE], x[:, SEED]], dim=1))
+        inputs = x if x.shape[1] == 2 else torch.stack([x[:, IMAGE], x[:, SEED]], dim=1)
+        return super().forward(inputs)  # type: ignore[return-value]
 
 
 class Peer:
@@ -64,8 +65,8 @@ class Peer:
                 mask[region] = torch.maximum(mask[region], torch.from_numpy(found[inner]))
         data["pred"] = MetaTensor(mask[None])
         restored = transforms.Invertd("pred", self.spatial, "image", nearest_interp=False)(data)["pred"]
-        return restored >= 0.5  # type: ignore[no-any-return]
+        return restored >= 0.5
 
-    def run(self, scan: Path, points_lps: Sequence[Sequence[float]], out: Path) -> None:
+    def run(self, scan: Path, points_lps: Sequence[Sequence[float]], out: Path) -> object:
         mask = self.segment(self.load({"image": scan})["image"], points_lps)
-        transforms.SaveImage(out, output_dtype=np.uint8, dtype=np.uint8, print_log=False)(mask)
+        return transforms.SaveImage(out, output_dtype=np.uint8, dtype=np.uint8, print_log=False)(mask)

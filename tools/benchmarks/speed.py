@@ -47,7 +47,17 @@ class Benchmark:
         return {"512×512×300": self.small, "1024×1024×1000": large}
 
     def _segment(self, scan: Path, *options: str) -> tuple[Any, ...]:
-        return ("-m", "nodule_tools", "segment", scan, "--prompts", self.args.prompts, "--out", self.out / "r", *options)
+        return (
+            "-m",
+            "nodule_tools",
+            "segment",
+            scan,
+            "--prompts",
+            self.args.prompts,
+            "--out",
+            self.out / "r",
+            *options,
+        )
 
     def click(self) -> Lines:
         """From a point on a loaded scan to its mask and measurements, averaged over the points."""
@@ -74,7 +84,9 @@ class Benchmark:
             for result in segment_all(read_cohort(self.out / "cohort.csv", self.out / "cohort", 0), model):
                 assert result[0]["status"] != "error"
 
-        calls: dict[str, Callable[[], object]] = {name: partial(ours, Segmenter(name, device="cpu")) for name in BUNDLES}
+        calls: dict[str, Callable[[], object]] = {
+            name: partial(ours, Segmenter(name, device="cpu")) for name in BUNDLES
+        }
         times = medians({"peer": lambda: [peer.run(s, self.points, self.out / "peer") for s in scans], **calls}, 1)
         yield "Cohort of 512×512×300 scans: the peer", f"{(base := times.pop('peer')) / len(scans):.2f} s a scan"
         for name, seconds in times.items():
@@ -84,7 +96,16 @@ class Benchmark:
         yield "`nodules --help`", f"{medians({'': command('-m', 'nodule_tools', '--help')}, 5)['']:.2f} s"
         config = bundle_dir(BUNDLES[0]) / "configs" / "inference.json"
         for size, scan in {"DICOM": self.args.series, **self._sizes}.items():
-            flags = ("--config_file", config, "--image", scan, "--prompts", self.args.prompts, "--output_dir", self.out / "r")
+            flags = (
+                "--config_file",
+                config,
+                "--image",
+                scan,
+                "--prompts",
+                self.args.prompts,
+                "--output_dir",
+                self.out / "r",
+            )
             calls = {
                 "load": command("-c", LOAD, scan),
                 "`nodules segment`": command(*self._segment(scan)),
@@ -106,7 +127,7 @@ class Benchmark:
             for extension in (".nii.gz", ".nrrd"):
                 params = {"foreground": [voxel], "result_extension": extension, "result_dtype": "uint8"}
                 body = urllib.parse.urlencode({"params": json.dumps(params)}).encode()
-                seconds = medians({"": lambda u=url, b=body: urllib.request.urlopen(u, b).read()}, 3)[""]  # type: ignore[misc]
+                seconds = medians({"": lambda u=url, b=body: urllib.request.urlopen(u, b).read()}, 3)[""]
                 yield f"{size}: a further Label click, answered as {extension}", f"{seconds:.2f} s"
 
     def training(self) -> Lines:

@@ -27,9 +27,13 @@ def click(example: Example, seed: int) -> Prompt:
 
 def segment(model: Segmenter | Peer, example: Example, prompt: Prompt) -> Nodule:
     if isinstance(model, Segmenter):
-        return model.inferer.segment(example.scan, [prompt], model.network)[0]  # type: ignore[no-any-return]
+        return model.inferer.segment(example.scan, [prompt], model.network)[0]
     mask = model.segment(example.scan.to_tensor().float(), [prompt.point_lps])[0].numpy()  # type: ignore[arg-type]
-    return Nodule(prompt, "ok", Patch(example.scan.grid.whole, mask).trimmed()) if mask.any() else Nodule(prompt, "no nodule")
+    return (
+        Nodule(prompt, "ok", Patch(example.scan.grid.whole, mask).trimmed())
+        if mask.any()
+        else Nodule(prompt, "no nodule")
+    )
 
 
 def against_readers(example: Example, mask: Patch | None) -> Row:
@@ -38,7 +42,9 @@ def against_readers(example: Example, mask: Patch | None) -> Row:
     if len(readers) != 4:
         return {"model_vs_three": np.nan, "reader_vs_three": np.nan}
     majorities = [Patch(example.label.region, np.sum(readers, axis=0) - reader >= 2) for reader in readers]
-    own = [dice(Patch(example.label.region, reader), others) for reader, others in zip(readers, majorities, strict=True)]
+    own = [
+        dice(Patch(example.label.region, reader), others) for reader, others in zip(readers, majorities, strict=True)
+    ]
     return {"model_vs_three": np.mean([dice(mask, others) for others in majorities]), "reader_vs_three": np.mean(own)}
 
 

@@ -47,7 +47,12 @@ class ReadSeriesOperator(Operator):
 
 
 class BundleOperator(MonaiBundleInferenceOperator):
-    """The SDK passes on only the mask and the input's metadata, so the measurements travel in that."""
+    """Tells the bundle where it is, and passes the measurements on in the metadata, which is all the SDK sends."""
+
+    def _init_config(self, config_names: Any) -> None:
+        super()._init_config(config_names)
+        self.parser["bundle_root"] = str(self.bundle_path)
+        self.parser.parse()
 
     def post_process(self, data: Any, *args: Any, **kwargs: Any) -> Any:
         result = super().post_process(data, *args, **kwargs)
@@ -78,9 +83,11 @@ class NoduleApp(Application):
 
     def compose(self) -> None:
         read = ReadSeriesOperator(self, CountCondition(self, 1), args=self.settings)
+        context = AppContext({})
+        context.models = None  # Or the SDK would run whatever it finds in ./models instead of the bundle.
         bundle = BundleOperator(
             self,
-            app_context=AppContext({"model": os.devnull}),  # Else the SDK takes any ./models for this one's.
+            app_context=context,
             input_mapping=[IOMapping("image", Image, IOType.IN_MEMORY)],
             output_mapping=[IOMapping("pred", Image, IOType.IN_MEMORY)],
             bundle_path=bundle_dir(self.settings.model),

@@ -52,7 +52,10 @@ class ClickTask(BundleInferTask):
         return [load_once, *others]
 
     def writer(self, data: dict[str, Any], extension: Any = None, dtype: Any = None) -> Any:
-        if not (data.get("result_extension") or data["image_path"]).endswith(".nii.gz") or data.get("result_dtype", "uint8") != "uint8":
+        if (
+            not (data.get("result_extension") or data["image_path"]).endswith(".nii.gz")
+            or data.get("result_dtype", "uint8") != "uint8"
+        ):
             return super().writer({**data, "pred": data["pred"][0]}, extension, dtype)
         with tempfile.NamedTemporaryFile(suffix=".nii.gz", delete=False) as file:
             masks = [nodule.mask for nodule in data["pred"].meta["nodules"].items]

@@ -30,7 +30,14 @@ Rows = list[dict[str, Any]]
 
 def _start(job: Job, segmenter: Segmenter, frame: str) -> Data:
     """The loaded scan or, if its folder holds the result of exactly this work, just that `result`."""
-    work = (custom_nets.__version__, segmenter.settings_id, segmenter.saver.model, frame, job.prompts, job.file_stamps())
+    work = (
+        custom_nets.__version__,
+        segmenter.settings_id,
+        segmenter.saver.model,
+        frame,
+        job.prompts,
+        job.file_stamps(),
+    )
     fingerprint = hashlib.sha256(repr(work).encode()).hexdigest()
     try:
         record = read_result(job.folder)
@@ -81,13 +88,17 @@ def run(args: Namespace) -> int:
 
     mine = range(rank(), len(jobs), world_size())
     results = segment_all([jobs[index] for index in mine], segmenter, args.frame)
-    progress = tqdm(results, total=len(mine), unit="scan", disable=rank() > 0, mininterval=0.2 if sys.stderr.isatty() else 30)
+    progress = tqdm(
+        results, total=len(mine), unit="scan", disable=rank() > 0, mininterval=0.2 if sys.stderr.isatty() else 30
+    )
     done = dict(gather(list(zip(mine, progress, strict=True))))
     rows = [row for index in sorted(done) for row in done[index]]
     failed = sum(scan[0]["status"] == "error" for scan in done.values())
     if rank() == 0:
         write_table(table, ("image", "folder", *COLUMNS), rows)
-        print(f"{len(jobs) - failed} of {len(jobs)} scans done" + (f", {failed} failed" if failed else "") + f": {table}")
+        print(
+            f"{len(jobs) - failed} of {len(jobs)} scans done" + (f", {failed} failed" if failed else "") + f": {table}"
+        )
     if dist.is_initialized():
         dist.barrier()  # torchrun stops the other processes as soon as one fails.
         dist.destroy_process_group()

@@ -77,7 +77,9 @@ def build_parser() -> argparse.ArgumentParser:
         where = "folder for the results" + (f" (default: {out})" if out else "")
         sub.add_argument("--out", type=Path, default=out, required=out is None, metavar="DIR", help=where)
         if model:
-            sub.add_argument("--model", default="dig_cs_vnet", help="dig_cs_vnet (default), mv_sir or a bundle's folder")
+            sub.add_argument(
+                "--model", default="dig_cs_vnet", help="dig_cs_vnet (default), mv_sir or a bundle's folder"
+            )
         return sub
 
     demo = command("demo", "segment a generated chest phantom", out="output/demo", model=True)

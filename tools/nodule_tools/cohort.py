@@ -68,6 +68,12 @@ def read_cohort(path: Path, out: Path, min_score: float) -> list[Job]:
         raise InputError(f"{path} lists no scans")
     names = Counter(scan_name(image).casefold() for image, _ in prompts)
     return [
-        Job(image, listed[image], series, found, result_folder(out, image, series, names[scan_name(image).casefold()] > 1))
+        Job(
+            image,
+            listed[image],
+            series,
+            found,
+            result_folder(out, image, series, names[scan_name(image).casefold()] > 1),
+        )
         for (image, series), found in prompts.items()
     ]

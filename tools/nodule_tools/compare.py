@@ -75,20 +75,33 @@ def run(args: Namespace) -> None:
         raise InputError(f"the results share no nodule id: they have {list(rows[0])} and {list(rows[1])}")
     changes = [change(name, rows[0].get(name), rows[1].get(name), days) for name in rows[0] | rows[1]]
     shown = [
-        (row, {when: side[row["id"]] for when, side in zip(("Before", "After"), pictures, strict=True) if row["id"] in side})
+        (
+            row,
+            {
+                when: side[row["id"]]
+                for when, side in zip(("Before", "After"), pictures, strict=True)
+                if row["id"] in side
+            },
+        )
         for row in changes
     ]
-    models = list(dict.fromkeys("{name} {version} (weights {weights_sha256:.12})".format(**r["model"]) for r in (before, after)))
+    models = list(
+        dict.fromkeys("{name} {version} (weights {weights_sha256:.12})".format(**r["model"]) for r in (before, after))
+    )
     notes = ["The scans were outlined by different models, which can look like change."] if len(models) > 1 else []
     coarsest = sorted(max(record["spacing_mm"]) for record in (before, after))
     if coarsest[1] > 1.2 * coarsest[0]:
         notes.append(f"The slice spacings differ ({coarsest[0]:g} and {coarsest[1]:g} mm), which can look like change.")
     write_table(args.out / "comparison.csv", COLUMNS, changes)
-    write_text(args.out / "comparison.html", render("comparison.html", nodules=shown, days=days, notes=notes, models=models))
+    write_text(
+        args.out / "comparison.html", render("comparison.html", nodules=shown, days=days, notes=notes, models=models)
+    )
     for row in changes:
         line = f"{row['id']}: {row['status']}"
         if row["status"] != "unmatched":
-            line += f", volume {row['volume_change_percent']:+.1f}%, mean diameter {row['mean_diameter_change_mm']:+.1f} mm"
+            line += (
+                f", volume {row['volume_change_percent']:+.1f}%, mean diameter {row['mean_diameter_change_mm']:+.1f} mm"
+            )
             line += f", doubling time {row['doubling_time_days']} days" if row["doubling_time_days"] else ", no growth"
         print(line + (f" ({row['note']})" if row["note"] else ""))
     print(*notes, f"Report: {args.out / 'comparison.html'}", sep="\n")

@@ -59,7 +59,9 @@ def run(args: Namespace) -> None:
             raise InputError(f"{out} holds a run with other data or folds: use a new --out")
         write_json(folder / "dataset.json", split)
         overlays = ["paper.json"] if args.paper else []
-        scored = train_and_score(root, folder, folder, "testing", {"cache_dir": str(out / "cache"), **settings}, overlays)
+        scored = train_and_score(
+            root, folder, folder, "testing", {"cache_dir": str(out / "cache"), **settings}, overlays
+        )
         rows += [{"fold": fold, **row} for row in scored]
         table.append((fold, summarise(scored)))
     summaries = [*table, ("all", summarise(rows))]
@@ -69,7 +71,9 @@ def run(args: Namespace) -> None:
         for fold, summary in summaries
     ]
     write_table(out / "nodules.csv", ("fold", "id", "patient", "status", *SCORES), rows)
-    write_table(out / "crossval.csv", ("fold", "nodules", "patients", "dice", "dice_low", "dice_high", *SCORES[1:]), means)
+    write_table(
+        out / "crossval.csv", ("fold", "nodules", "patients", "dice", "dice_low", "dice_high", *SCORES[1:]), means
+    )
     print("fold  nodules  Dice (95% interval)")
     for row in means:
         print("{fold!s:>4}  {nodules:>7}  {dice:.3f} ({dice_low:.3f} to {dice_high:.3f})".format(**row))

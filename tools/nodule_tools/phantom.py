@@ -63,7 +63,10 @@ def chest(lesions: Sequence[Lesion] = LESIONS, seed: int = 0) -> Scan:
     hu = np.repeat(section.astype(np.float32), grid.shape[2], axis=2)
     for side in (-1, 1):
         for _ in range(45):  # Vessels taper away from the hilum, and stop short of the lesions.
-            point, heading = np.array([side * 24.0, 0, 0]) + random.normal(0, [2, 14, 22]), random.normal([side, 0, 0], 0.6)
+            point, heading = (
+                np.array([side * 24.0, 0, 0]) + random.normal(0, [2, 14, 22]),
+                random.normal([side, 0, 0], 0.6),
+            )
             for width_mm in np.linspace(3.2, 1.0, 70):
                 if any(np.linalg.norm(point - one.centre_lps) < max(one.diameters_mm) / 2 + 3 for one in lesions):
                     break

@@ -37,7 +37,12 @@ def train_and_score(
     quiet: bool = False,
 ) -> list[dict[str, Any]]:
     """A row of scores for each nodule of `split`. Finished work is reused, and interrupted training resumes."""
-    recorded = {"bundle": root.name, "overlays": list(overlays), "settings": settings, "data": read_json(data / "dataset.json")}
+    recorded = {
+        "bundle": root.name,
+        "overlays": list(overlays),
+        "settings": settings,
+        "data": read_json(data / "dataset.json"),
+    }
     if (out / "run.json").exists() and read_json(out / "run.json") != recorded:
         raise InputError(f"{out} holds a run with other data or settings: use a new --out")
     write_json(out / "run.json", recorded)

@@ -32,7 +32,9 @@ def _report(faults: Faults, skip: bool) -> None:
     for fault in faults:
         print(f"{'skipped' if skip else 'fault'}: {fault}", file=sys.stderr)
     if faults and not skip:
-        raise InputError(f"the data has {len(faults)} fault(s): fix them, or pass --skip-faulty to leave those scans out")
+        raise InputError(
+            f"the data has {len(faults)} fault(s): fix them, or pass --skip-faulty to leave those scans out"
+        )
     faults.clear()
 
 

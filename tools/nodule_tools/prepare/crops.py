@@ -46,5 +46,7 @@ def write_crops(case: Case, out: Path, min_readers: int) -> list[Entry]:
         for folder, voxels in volumes.items():
             save_nifti(out / folder / name, voxels, scan.grid.crop(region).affine_lps)
         keys = {"images": "image", "labels": "label", "readers": "readers"}
-        entries.append({**{keys[folder]: f"{folder}/{name}" for folder in volumes}, "patient": case.patient or case.name})
+        entries.append(
+            {**{keys[folder]: f"{folder}/{name}" for folder in volumes}, "patient": case.patient or case.name}
+        )
     return entries

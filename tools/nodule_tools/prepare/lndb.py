@@ -22,7 +22,7 @@ Findings = dict[Path, dict[int, int]]
 def _whole_numbers(row: Row, column: str) -> list[int]:
     parts = [part.strip() for part in row.text(column).split(",")]
     if not all(part.isdecimal() for part in parts):
-        raise InputError(f"{row.where}: {column} must be whole numbers such as \"1,2\", but is {row.text(column)!r}")
+        raise InputError(f'{row.where}: {column} must be whole numbers such as "1,2", but is {row.text(column)!r}')
     return [int(part) for part in parts]
 
 

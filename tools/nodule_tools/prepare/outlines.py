@@ -21,7 +21,7 @@ def _slice_index(contour: Contour, grid: Grid, slice_uids: Mapping[str, int], fi
     position = (contour.z_mm - grid.affine_lps[2, 3]) / (grid.affine_lps[2, 2] or np.inf)
     if not 0 <= round(position) < grid.shape[2] or abs(position - round(position)) > 0.3:
         raise InputError(f"{file} has an outline at z = {contour.z_mm:g} mm, where its scan has no slice")
-    return int(round(position))
+    return round(float(position))
 
 
 def rasterise(annotation: Annotation, grid: Grid, slice_uids: Mapping[str, int], file: str) -> Patch:

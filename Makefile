@@ -1,0 +1,64 @@
+PYTHON ?= python3
+TORCH := torch==2.13.0
+# MONAI Label imports torchvision. 0.15.2 loads beside any build of torch, and nothing here calls it.
+TORCHVISION ?= torchvision==0.15.2
+PORT ?= 8000
+
+.PHONY: demo test lint test-integration label deploy-env
+
+demo: .venv/.installed
+	.venv/bin/nodules demo
+
+test: .venv/.dev
+	.venv/bin/pytest
+
+lint: .venv/.dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+test-integration: .venv/.dev .venv-bare/.installed .venv-label/.installed .venv-deploy/.installed
+	.venv/bin/pytest -m integration
+
+label: .venv-label/.installed
+	$(if $(STUDIES),,$(error give the folder of scans: make label STUDIES=FOLDER))
+	.venv-label/bin/python tools/label/serve.py "$$STUDIES" --port $(PORT)
+
+deploy-env: .venv-deploy/.installed
+
+# torch goes in first, so that no other package chooses its version.
+define new_environment
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q $(TORCH)
+endef
+
+.venv/.installed: requirements.txt pyproject.toml
+	$(new_environment)
+	.venv/bin/pip install -q -r requirements.txt
+	.venv/bin/pip install -q --no-deps -e .
+	touch $@
+
+.venv/.dev: requirements-dev.txt .venv/.installed
+	.venv/bin/pip install -q -r requirements-dev.txt
+	touch $@
+
+# Only what a release zip asks for, and not the project.
+.venv-bare/.installed: bundles/dig_cs_vnet/configs/metadata.json .venv/.installed
+	$(new_environment)
+	.venv/bin/nodules pack --out build/bare
+	.venv/bin/python -m zipfile -e build/bare/dig_cs_vnet_v*.zip build/bare
+	.venv-bare/bin/pip install -q -r build/bare/dig_cs_vnet/requirements.txt
+	rm -r build/bare
+	touch $@
+
+.venv-label/.installed: tools/label/requirements.txt pyproject.toml
+	$(new_environment)
+	.venv-label/bin/pip install -q -r $<
+	.venv-label/bin/pip install -q --no-deps monailabel==0.8.5 $(TORCHVISION) -e .
+	touch $@
+
+.venv-deploy/.installed: tools/deploy/requirements.txt pyproject.toml
+	$(new_environment)
+	.venv-deploy/bin/pip install -q -r $<
+	.venv-deploy/bin/pip install -q --no-deps -e .
+	touch $@

@@ -1,0 +1,41 @@
+"""The MONAI Deploy application, on the real App SDK."""
+
+import resource
+
+import pydicom
+import pytest
+
+from scenes import overlap, python, read_mask, read_rows, save
+
+pytestmark = pytest.mark.integration
+
+
+@pytest.fixture
+def app(root, tmp_path):
+    def larger_stack():
+        resource.setrlimit(resource.RLIMIT_STACK, (32 << 20, resource.getrlimit(resource.RLIMIT_STACK)[1]))
+
+    def run(*arguments, check=True):
+        command = [root / "tools" / "deploy" / "app.py", *arguments, "-o", "out"]
+        return python(command, tmp_path, check, root / ".venv-deploy" / "bin" / "python", preexec_fn=larger_stack)
+
+    return run
+
+
+def test_it_gives_the_command_lines_mask(app, model, segmenter, case, tmp_path):
+    series, prompts = case
+    app("-i", series, "--prompts", prompts, "-m", model)
+    (expected, rows), result = segmenter.segment(series, prompts), tmp_path / "out" / series.name
+    assert overlap(read_mask(result), expected) >= 0.99
+    assert pydicom.dcmread(result / "seg.dcm").pixel_array.sum() == (read_mask(result) > 0).sum()
+    found = [float(row["volume_mm3"]) for row in read_rows(result / "nodules.csv")]
+    assert found == pytest.approx([row["volume_mm3"] for row in rows], rel=0.01)
+
+
+def test_faults_name_their_cause(app, model, scan, tmp_path):
+    series = save(scan, tmp_path / "series")
+    for message in ("0 prompts files", "outside the scan"):
+        done = app("-i", series, "-m", model, check=False)
+        assert (done.returncode, message in done.stderr.splitlines()[-1]) == (1, True)
+        (series / "prompts.csv").write_text("x,y,z\n900,0,0\n")
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,137 @@
+"""The bundles through MONAI's own commands, from a folder that is not the project's."""
+
+import json
+import os
+import shutil
+
+import monai.bundle
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+import custom_nets
+from custom_nets.geometry import Grid
+from custom_nets.prompts.prompt import Prompt
+from nodule_tools.locations import bundle_dir
+from scenes import CENTRE, bundle_command, point_flag, python, read_mask, read_rows, save
+
+
+def config(model, name):
+    return json.loads((bundle_dir(model) / "configs" / f"{name}.json").read_text())
+
+
+def files(model):
+    root = bundle_dir(model)
+    return {
+        "meta_file": str(root / "configs" / "metadata.json"),
+        "config_file": str(root / "configs" / "inference.json"),
+    }
+
+
+def test_training_and_inference_agree_on_what_they_share(model):
+    train, inference, metadata = (config(model, name) for name in ("train", "inference", "metadata"))
+    differing = {key for key in train.keys() & inference.keys() if train[key] != inference[key]}
+    assert differing == {"network", "run"}
+    assert inference["custom_nets_version"] == custom_nets.__version__
+    assert metadata["version"] in metadata["changelog"]
+    assert (bundle_dir(model) / "models" / "model.pt").stat().st_size < 25e6
+
+
+@pytest.mark.parametrize(("name", "kind"), [("train", "train"), ("inference", "infer")])
+def test_the_required_ids_are_there(model, name, kind):
+    path = str(bundle_dir(model) / "configs" / f"{name}.json")
+    assert monai.bundle.ConfigWorkflow(path, workflow_type=kind, logging_file=False).check_properties() == []
+
+
+def test_verify_metadata(model, capfd):
+    if not os.environ.get("MONAI_META_SCHEMA"):
+        pytest.skip("MONAI_META_SCHEMA is not set")
+    arguments = [
+        "verify_metadata",
+        "--meta_file",
+        files(model)["meta_file"],
+        "--filepath",
+        os.environ["MONAI_META_SCHEMA"],
+    ]
+    assert "metadata is verified with no error" in python(["-m", "monai.bundle", *arguments], None).stdout
+
+
+def test_verify_net_in_out(model, tmp_path):
+    flags = [f"--{name}={value}" for name, value in files(model).items()]
+    assert (
+        "verified with no error"
+        in python(["-m", "monai.bundle", "verify_net_in_out", "network_def", *flags], tmp_path).stdout
+    )
+
+
+def test_inference_gives_the_commands_result(nodules, model, scan_file, tmp_path):
+    (tmp_path / "p.csv").write_text("x,y,z\n12,-20,31\n")
+    python(
+        bundle_command("inference", model, ["inference"], image=scan_file, prompts="p.csv", output_dir="a"), tmp_path
+    )
+    nodules("segment", scan_file, point_flag(), "--out", tmp_path / "b", "--model", model)
+    assert read_mask(tmp_path / "a" / "scan").any()
+    for name in ("mask.nii.gz", "nodules.csv", "report.html"):
+        assert (tmp_path / "a" / "scan" / name).read_bytes() == (tmp_path / "b" / "scan" / name).read_bytes()
+
+
+def test_inference_on_a_folder_with_no_run_id(scan, tmp_path):
+    for name in ("1.2.3", "1.2.4"):
+        save(scan, tmp_path / "scans" / f"{name}.nii")
+    (tmp_path / "p.csv").write_text("seriesuid,coordX,coordY,coordZ\n1.2.4,12,-20,31\n")
+    python(
+        bundle_command("", "dig_cs_vnet", ["inference"], dataset_dir="scans", prompts="p.csv", output_dir="out"),
+        tmp_path,
+    )
+    assert [read_mask(tmp_path / "out" / name).any() for name in ("1.2.3", "1.2.4")] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"prompts": "[900,0,0]"}, "outside the scan"),
+        ({}, "no prompt says which nodule"),
+        ({"prompts": "[12,-20,31]", "weights": "gone.pt"}, "gone.pt do not exist"),
+        ({"promts": "p.csv"}, "did you mean --prompts?"),
+    ],
+)
+def test_a_fault_is_one_line(scan_file, tmp_path, settings, message):
+    done = python(
+        bundle_command("inference", "dig_cs_vnet", ["inference"], image=scan_file, **settings), tmp_path, check=False
+    )
+    (line,) = done.stderr.splitlines()
+    assert (done.returncode, message in line, message in done.stdout) == (1, True, False)
+    assert list(tmp_path.iterdir()) == [scan_file]
+
+
+def test_evaluation_reports_each_nodule_and_the_means(model, data, tmp_path):
+    python(bundle_command("evaluating", model, ["train", "evaluate"], dataset_dir=data, output_dir="out"), tmp_path)
+    rows = read_rows(tmp_path / "out" / "validation_nodules.csv")
+    summary = json.loads((tmp_path / "out" / "validation_summary.json").read_text())
+    assert [row["id"] for row in rows] == ["p0", "p1"]
+    assert summary["dice"]["mean"] == pytest.approx(np.mean([float(row["dice"]) for row in rows]))
+    assert 0.8 < summary["dice"]["low"] <= summary["dice"]["mean"] <= summary["dice"]["high"]
+    assert summary["roc_auc"] > 0.99
+    assert "<polyline" in (tmp_path / "out" / "validation_roc.svg").read_text()
+
+
+def test_load_returns_the_trained_network(model):
+    network = monai.bundle.load(model, bundle_dir=bundle_dir(model).parent, device="cpu")
+    torch.testing.assert_close(dict(network.state_dict()), torch.load(bundle_dir(model) / "models" / "model.pt"))
+
+
+@pytest.mark.parametrize(("export", "name"), [("ckpt_export", "model.ts"), ("onnx_export", "model.onnx")])
+def test_exports_match_the_eager_network(model, segmenter, scan, tmp_path, export, name):
+    weights = shutil.copy(bundle_dir(model) / "models" / "model.pt", tmp_path)
+    flags = [f"--{key}={value}" for key, value in {**files(model), "ckpt_file": weights, "filepath": name}.items()]
+    python(["-m", "monai.bundle", export, "network_def", *flags], tmp_path)
+    x = segmenter.inferer.search.inputs(scan, Grid.centred((32, 32, 32), CENTRE, np.eye(3)), Prompt(CENTRE))[None]
+    with torch.no_grad():
+        expected = segmenter.network(torch.from_numpy(x).to(next(segmenter.network.parameters()).device)).cpu()
+        if export == "ckpt_export":
+            found = torch.jit.load(tmp_path / name, map_location="cpu").eval()(torch.from_numpy(x))
+        else:
+            session = onnxruntime.InferenceSession(tmp_path / name)
+            found = session.run(None, {session.get_inputs()[0].name: x})[0]
+    np.testing.assert_allclose(found, expected, atol=2e-3)
