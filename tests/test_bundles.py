@@ -39,9 +39,12 @@ def test_training_and_inference_agree_on_what_they_share(model):
 
 
 @pytest.mark.parametrize(("name", "kind"), [("train", "train"), ("inference", "infer")])
-def test_the_required_ids_are_there(model, name, kind):
+def test_the_required_ids_are_there(model, data, tmp_path, name, kind):
+    settings = {"bundle_root": str(bundle_dir(model)), "dataset_dir": str(data), "output_dir": str(tmp_path)}
     path = str(bundle_dir(model) / "configs" / f"{name}.json")
-    assert monai.bundle.ConfigWorkflow(path, workflow_type=kind, logging_file=False).check_properties() == []
+    workflow = monai.bundle.ConfigWorkflow(path, workflow_type=kind, logging_file=False, **settings)
+    workflow.initialize()
+    assert workflow.check_properties() == []
 
 
 def test_verify_metadata(model, capfd):
@@ -100,8 +103,9 @@ def test_a_fault_is_one_line(scan_file, tmp_path, settings, message):
     done = python(
         bundle_command("inference", "dig_cs_vnet", ["inference"], image=scan_file, **settings), tmp_path, check=False
     )
-    (line,) = done.stderr.splitlines()
+    *warnings, line = done.stderr.splitlines()
     assert (done.returncode, message in line, message in done.stdout) == (1, True, False)
+    assert all(warning.startswith("parsing config_file") for warning in warnings)  # MONAI's, on every run.
     assert list(tmp_path.iterdir()) == [scan_file]
 
 

@@ -1,6 +1,7 @@
 """The train configs through `python -m monai.bundle run`."""
 
 import json
+import math
 import subprocess
 import sys
 import time
@@ -63,7 +64,7 @@ def test_fine_tuning_resumes_after_a_kill_with_its_optimiser_and_schedule(data, 
     rates = curve(tmp_path / "out", "learning_rate")
     for epoch in range(stopped + 1, 7):
         assert rates[epoch] == pytest.approx(
-            1e-4 * torch.tensor(torch.pi * (3 * epoch - 0.5) / 36).cos() ** 2, rel=1e-3
+            1e-4 * math.cos(math.pi * (3 * epoch - 0.5) / 36) ** 2, rel=1e-3
         )
 
     other = training_folder(tmp_path / "other", patients=5)

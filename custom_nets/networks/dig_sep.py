@@ -1,7 +1,5 @@
 """Dig_Sep, from Ma et al., Scientific Reports 14:4743, 2024."""
 
-from __future__ import annotations
-
 import torch
 from torch import nn
 
