@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Callable
+
 
 class InputError(ValueError):
     """A fault in a file, a prompt or a setting. Its message is one line that names the cause."""
@@ -17,3 +20,18 @@ def find_user_error(error: BaseException | None) -> InputError | OSError | None:
 def one_line(error: BaseException) -> str:
     """The message of an error, without line breaks."""
     return " ".join(str(error).split()) or type(error).__name__
+
+
+def exit_status(command: Callable[[], int | None]) -> int:
+    """Run a command. A user's fault becomes one line on standard error."""
+    try:
+        return command() or 0
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+    except Exception as error:
+        cause = find_user_error(error)
+        if cause is None:
+            raise
+        print(f"error: {one_line(cause)}", file=sys.stderr)
+        return 1

@@ -19,13 +19,18 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 @dataclass(frozen=True)
 class Row:
-    """A row's cells by the lower-case name of their column, and where it stands for error messages."""
+    """A row's cells by their column's name in lower case without spaces, and where it stands for error messages."""
 
     cells: dict[str, str]
     where: str
 
     def text(self, column: str) -> str:
         return self.cells.get(column, "")
+
+    def required(self, column: str) -> str:
+        if not self.text(column):
+            raise InputError(f"{self.where}: {column} is empty")
+        return self.text(column)
 
     def number(self, column: str) -> float:
         """A coordinate or size. These are too small for thousands separators, so a lone comma is a decimal one."""
@@ -49,7 +54,7 @@ def read_text(path: PathLike) -> str:
 
 
 def _column_name(cell: str) -> str:
-    return re.sub(r"\s*[(\[]mm[)\]]$", "", cell.strip().casefold())
+    return re.sub(r"\s|[(\[]mm[)\]]", "", cell.casefold())
 
 
 def read_table(path: PathLike, layouts: Sequence[Sequence[str]]) -> list[Row]:
@@ -75,7 +80,7 @@ def _rows(lines: Iterable[tuple[int, list[str]]], header: list[str], path: PathL
         raise InputError(f"{path} has more than one column named {repeated[0]}")
     rows = []
     for number, cells in lines:
-        cells = [cell.strip() for cell in cells]
+        cells = [cell.replace("\N{NO-BREAK SPACE}", " ").strip() for cell in cells]
         if any(cells[len(header) :]):
             raise InputError(
                 f"{path}, line {number}: {len(cells)} cells under {len(header)} columns. "

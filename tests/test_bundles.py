@@ -139,3 +139,10 @@ def test_exports_match_the_eager_network(model, segmenter, scan, tmp_path, expor
             session = onnxruntime.InferenceSession(tmp_path / name)
             found = session.run(None, {session.get_inputs()[0].name: x})[0]
     np.testing.assert_allclose(found, expected, atol=2e-3)
+
+
+def test_the_papers_settings_also_fit_the_inference_config(model):
+    parser = monai.bundle.ConfigParser()
+    parser.read_config([bundle_dir(model) / "configs" / name for name in ("inference.json", "paper.json")])
+    assert not parser.get_parsed_content("inferer").search.framing.zoom
+    assert sum(weight.numel() for weight in parser.get_parsed_content("network_def").parameters()) > 5e6

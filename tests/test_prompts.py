@@ -39,7 +39,7 @@ def test_tables_as_people_save_them(attach, text):
 
 
 def test_lndb_keeps_this_scans_nodules(attach):
-    text = "LNDbID,RadID,FindingID,x,y,z,Nodule\n7,2,1,12.5,-20,31,1\n7,2,2,1,-10,20,0\n8,1,1,0,0,0,1\n"
+    text = "LNDb ID,RadID,FindingID,x,y,z,Nodule\n7,2,1,12.5,-20,31,1\n7,2,2,1,-10,20,0.0\n8,1,1,0,0,0,1\n"
     assert [(p.id, p.point_lps) for p in attach(text, scan_name="LNDb-0007.mhd")] == [("rad2-1", A)]
 
 
@@ -58,6 +58,7 @@ def test_clicks_with_one_id_are_one_nodule_only_if_the_table_says_so(attach):
         ("x,y,z\n12,5,-20,0,31,0\n", "line 2.*decimal commas"),
         ("x,y,z\n1,2,\n", "line 2: z must be"),
         ("x,y,z\n1,nan,3\n", "line 2: y must be"),
+        ("image,x,y,z\nscan.nii.gz,1,-10,20\n,1,-10,20\n", "line 3: image is empty"),
         ("x,y,z,x\n1,2,3,4\n", "more than one column"),
         ("x,y,z,click\n1,2,3,exclude\n", "must follow"),
         (LUNA + "1.2.3,0,0,0,5\n", "no row for the scan scan"),

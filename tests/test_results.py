@@ -5,6 +5,7 @@ import resource
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import itk
@@ -17,7 +18,19 @@ from custom_nets.geometry import Grid, Patch, make_region
 from custom_nets.results.mask_file import write_mask
 from custom_nets.scans.read import read_volume
 from nodule_tools.phantom import Lesion
-from scenes import CENTRE, LESION, PATIENT, point_flag, python, read_mask, read_rows, reoriented, save, scene
+from scenes import (
+    CENTRE,
+    LESION,
+    PATIENT,
+    point_flag,
+    python,
+    read_mask,
+    read_rows,
+    reoriented,
+    save,
+    save_dicom,
+    scene,
+)
 
 NASTY = ["=1+1", '<script>document.title="run"</script>', "größer\\links"]
 
@@ -146,3 +159,16 @@ def test_only_this_scans_own_result_is_ever_replaced(nodules, scan, tmp_path):
     drawn = save(scan, out / "theirs" / "mask.nii.gz")
     nodules("segment", save(scan, tmp_path / "theirs.nii"), point_flag(), "--out", out)
     assert nib.load(drawn).get_fdata().min() < 0
+
+
+def test_a_badly_anonymised_series_gets_its_seg_and_no_name_is_printed(scan, tmp_path):
+    def strip(dataset, k):
+        del dataset.FrameOfReferenceUID, dataset.StudyInstanceUID, dataset.SliceThickness
+
+    with warnings.catch_warnings(action="ignore"):
+        save_dicom(scan, tmp_path / "s", strip, PatientName="Zzyzx", PatientBirthDate="00000000", StudyTime="99")
+    done = python(["-m", "nodule_tools", "segment", "s", point_flag(), "--out", "out"], tmp_path)
+    assert "Zzyzx" not in done.stdout + done.stderr
+    assert (
+        pydicom.dcmread(tmp_path / "out" / "s" / "seg.dcm").pixel_array.sum() == read_mask(tmp_path / "out" / "s").sum()
+    )

@@ -63,9 +63,7 @@ def test_fine_tuning_resumes_after_a_kill_with_its_optimiser_and_schedule(data, 
     assert final["best_metric"] > 0.8
     rates = curve(tmp_path / "out", "learning_rate")
     for epoch in range(stopped + 1, 7):
-        assert rates[epoch] == pytest.approx(
-            1e-4 * math.cos(math.pi * (3 * epoch - 0.5) / 36) ** 2, rel=1e-3
-        )
+        assert rates[epoch] == pytest.approx(1e-4 * math.cos(math.pi * (3 * epoch - 0.5) / 36) ** 2, rel=1e-3)
 
     other = training_folder(tmp_path / "other", patients=5)
     assert "other images" in python([*command, f"--dataset_dir={other}"], tmp_path, check=False).stderr

@@ -73,14 +73,18 @@ def read_csv_prompts(path: Path, scan: Path | None, series_uid: str, one_of_many
         raise InputError(f"{path} has a header, but no points")
     name = "" if scan is None else scan_name(scan)
     if "image" in rows[0].cells:
-        mine = naming_scan([row.text("image") for row in rows], path, scan)
+        mine = naming_scan([row.required("image") for row in rows], path, scan)
         rows = [row for row in rows if row.text("image") in mine]
     elif "seriesuid" in rows[0].cells:
-        rows = [row for row in rows if row.text("seriesuid") in {name, series_uid} - {""}]
+        rows = [row for row in rows if row.required("seriesuid").casefold() in (name.casefold(), series_uid)]
     elif "lndbid" in rows[0].cells:
         rows = [row for row in rows if f"lndb-{int(row.number('lndbid')):04d}" == name.casefold()]
     elif one_of_many:
         raise InputError(f"{path} needs an `image` column to say which scan each point belongs to")
     if not rows and not one_of_many:
         raise InputError(f"{path} has no row for the scan {name or series_uid}")
-    return prompts_from_rows([row for row in rows if not ("lndbid" in row.cells and row.text("nodule") == "0")])
+    return prompts_from_rows([row for row in rows if not _lndb_non_nodule(row)])
+
+
+def _lndb_non_nodule(row: Row) -> bool:
+    return "lndbid" in row.cells and bool(row.text("nodule")) and row.number("nodule") == 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import highdicom as hd
 import numpy as np
 import pydicom
 from pydicom.sr.coding import Code
+from pydicom.valuerep import DA, TM
 
 from custom_nets.bundle import Model
 from custom_nets.geometry import Patch
@@ -37,12 +39,15 @@ COPIED = (
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
 )
 
+# highdicom quotes the patient's name when it has no "^".
+warnings.filterwarnings("ignore", message=r"(?s).*unlikely to represent the intended person name")
+
 
 def write_dicom(folder: Path, scan: Scan, outlined: Sequence[tuple[Patch, dict[str, Any]]], model: Model) -> None:
     """`seg.dcm` and `sr.dcm`. Segments are numbered from 1 without gaps, and labelled with the nodules' ids."""
     masks = [mask for mask, _ in outlined]
     slices = sorted(filled_slices(masks))
-    sources = [_source(scan.info.dicom_files[k]) for k in slices]
+    sources = [_source(scan.info.dicom_files[k], scan.info.series_uid) for k in slices]
     tracking = [(_label(row["id"]), hd.UID()) for _, row in outlined]
     algorithm = hd.AlgorithmIdentificationSequence(model.name, ARTIFICIAL_INTELLIGENCE, model.version)
     segments = [
@@ -100,11 +105,20 @@ def write_dicom(folder: Path, scan: Scan, outlined: Sequence[tuple[Patch, dict[s
     _save(document, folder / "sr.dcm")
 
 
-def _source(path: str) -> pydicom.Dataset:
+def _source(path: str, series_uid: str) -> pydicom.Dataset:
+    """A slice's header, with what anonymisers remove or garble made valid again."""
     source = pydicom.dcmread(path, stop_before_pixels=True, force=True)
     source.decode()
     for keyword in COPIED:
         source.setdefault(keyword, "")
+    for keyword in ("StudyInstanceUID", "FrameOfReferenceUID"):
+        if not source.get(keyword):
+            setattr(source, keyword, pydicom.uid.generate_uid(entropy_srcs=[series_uid, keyword]))
+    for keyword, parse in (("PatientBirthDate", DA), ("StudyDate", DA), ("StudyTime", TM)):
+        try:
+            parse(source.get(keyword))
+        except ValueError:
+            setattr(source, keyword, "")
     if source.PatientSex not in ("M", "F", "O"):
         source.PatientSex = ""
     return source

@@ -86,7 +86,8 @@ class NoduleInferer(Inferer):
 
     def _segment_one(self, scan: Scan, prompt: Prompt, predict: Predict) -> Nodule:
         looks = self.search(scan, prompt, predict)
-        presence_logit, notes = looks[-1].presence_logit, []
+        # The first view has the wider context, and the last the finer detail.
+        presence_logit, notes = (looks[0].presence_logit + looks[-1].presence_logit) / 2, []
         view, found = looks[-1].view, Patch(looks[-1].view.whole, looks[-1].mask)
         if prompt.box is None and gap_mm(found, view, prompt.point_lps) > NEAR_MISS_MM + view.spacing_mm[0] / 2:
             # The search settled on something beside the click. What counts is what is at the click.

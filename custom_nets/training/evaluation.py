@@ -46,7 +46,7 @@ def suggest(rows: list[dict[str, Any]]) -> dict[str, float]:
         doubt = np.maximum([row["doubt"] for row in outlined], 1e-6)
         error = np.abs(np.log1p([row["volume_error"] for row in outlined]))
         rare, unusual = np.percentile([row["presence"] for row in rows], [1, 4], method="lower")
-        suggested["min_presence"], suggested["sure_presence"] = min(float(rare) / 2, 0.3), float(unusual)
+        suggested["min_presence"], suggested["sure_presence"] = float(rare) / 2, float(unusual)
         suggested["max_doubt"] = float(np.percentile(doubt, 88))
         suggested["interval_scale"] = float(np.percentile(error / doubt, 90, method="higher"))
     return suggested
@@ -55,8 +55,8 @@ def suggest(rows: list[dict[str, Any]]) -> dict[str, float]:
 class Evaluation(MeanDice):
     """Writes `<split>_nodules.csv`, `<split>_summary.json` and `<split>_roc.svg`."""
 
-    def __init__(self, output_dir: PathLike, split: str) -> None:
-        self.stem, self.split = Path(str(output_dir), split), split
+    def __init__(self, output_dir: PathLike, split: str, weights: PathLike) -> None:
+        self.stem, self.split, self.weights = Path(str(output_dir), split), split, str(weights)
         super().__init__()
 
     def update(self, output: tuple[Nodule, Example]) -> None:
@@ -81,7 +81,7 @@ class Evaluation(MeanDice):
 
     def compute(self) -> float:
         rows = sorted(gather(self.rows), key=lambda row: (row["patient"], row["id"]))
-        summary = {"split": self.split, **summarise(rows)}
+        summary = {"split": self.split, "weights": self.weights, **summarise(rows)}
         true_rate = np.sum([row["true"] for row in rows], axis=0) / sum(row["inside"] for row in rows)
         false_rate = np.sum([row["false"] for row in rows], axis=0) / max(sum(row["outside"] for row in rows), 1)
         curve = roc.closed(false_rate, true_rate)
@@ -101,5 +101,5 @@ class Evaluation(MeanDice):
                     logger.info(
                         "  %-22s %.3f (%.3f to %.3f)", name, *(summary[name][k] for k in ("mean", "low", "high"))
                     )
-            logger.info("Wrote %s_summary.json", self.stem)
+            logger.info("These are the scores of %s. Wrote %s_summary.json", self.weights, self.stem)
         return float(summary["dice"]["mean"])

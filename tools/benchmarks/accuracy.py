@@ -48,6 +48,7 @@ def figures(rows: list[Row]) -> dict[str, str]:
         "Difference": _mean(rows, lambda row: row["model_vs_three"] - row["reader_vs_three"], "+.3f"),
         "Nodules under Dice 0.5": _share([row["dice"] < 0.5 for row in rows]),
         "Median volume error": f"{np.median(np.abs(errors)):.1%}",
+        "A reader's, against the other three": f"{np.median([e for r in rows for e in r['reader_volume_errors']]):.1%}",
         "Volume bias (median signed error)": f"{np.median(errors):+.1%}",
         "Two clicks' volumes apart, 95th percentile": f"{np.percentile([r['click_difference'] for r in rows], 95):.1%}",
     }

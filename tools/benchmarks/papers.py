@@ -28,7 +28,7 @@ OUTLINE = {
     "network_def#shape_source": "channel",
     "encoding": {"_target_": "benchmarks.leaks.EncodeWithOutlined"},
     "inferer#search#_target_": "benchmarks.leaks.OutlineSearch",
-    "validate#dataset#transform": {
+    "validate#preprocessing": {
         "_target_": "benchmarks.leaks.LeakingClickd",
         "search": "@inferer#search",
         "seed": 0,

@@ -17,6 +17,8 @@ from custom_nets.networks.channels import IMAGE, SEED
 from custom_nets.segmentation.view import SEED_DECAY_MM, WINDOW_HU
 
 SIZE = 48
+#: Chosen on validation data, as the bundles' are.
+THRESHOLD = 0.4
 
 
 class PeerNet(DynUNet):
@@ -58,14 +60,14 @@ class Peer:
             crop[inner] = torch.as_tensor(self.window(scan.as_tensor()[0][region]))
             with torch.no_grad():
                 found = self.network(torch.stack([crop, self.click])[None])[0, 0].sigmoid().numpy()
-            objects, count = ndimage.label(found >= 0.5, np.ones((3, 3, 3)))
+            objects, count = ndimage.label(found >= THRESHOLD, np.ones((3, 3, 3)))
             if count:
                 clicked = objects[objects > 0][self.click.numpy()[objects > 0].argmax()]
                 found = found * ndimage.maximum_filter(objects == clicked, size=3)
                 mask[region] = torch.maximum(mask[region], torch.from_numpy(found[inner]))
         data["pred"] = MetaTensor(mask[None])
         restored = transforms.Invertd("pred", self.spatial, "image", nearest_interp=False)(data)["pred"]
-        return restored >= 0.5
+        return restored >= THRESHOLD
 
     def run(self, scan: Path, points_lps: Sequence[Sequence[float]], out: Path) -> object:
         mask = self.segment(self.load({"image": scan})["image"], points_lps)

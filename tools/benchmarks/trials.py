@@ -40,12 +40,17 @@ def against_readers(example: Example, mask: Patch | None) -> Row:
     """For four readers: each one, and the model, against the majority of the other three."""
     readers = example.reader_masks
     if len(readers) != 4:
-        return {"model_vs_three": np.nan, "reader_vs_three": np.nan}
+        return {"model_vs_three": np.nan, "reader_vs_three": np.nan, "reader_volume_errors": []}
     majorities = [Patch(example.label.region, np.sum(readers, axis=0) - reader >= 2) for reader in readers]
     own = [
         dice(Patch(example.label.region, reader), others) for reader, others in zip(readers, majorities, strict=True)
     ]
-    return {"model_vs_three": np.mean([dice(mask, others) for others in majorities]), "reader_vs_three": np.mean(own)}
+    errors = [float(abs(r.sum() / others.values.sum() - 1)) for r, others in zip(readers, majorities, strict=True)]
+    return {
+        "model_vs_three": np.mean([dice(mask, others) for others in majorities]),
+        "reader_vs_three": np.mean(own),
+        "reader_volume_errors": errors,
+    }
 
 
 def correction(example: Example, nodule: Nodule) -> Prompt:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from monai.deploy.conditions import CountCondition
 from monai.deploy.core import AppContext, Application, Image, IOType, Operator
 from monai.deploy.operators.monai_bundle_inference_operator import IOMapping, MonaiBundleInferenceOperator
 
-from custom_nets.errors import InputError, find_user_error, one_line
+from custom_nets.errors import InputError, exit_status
 from custom_nets.geometry import RAS_LPS
 from custom_nets.scans.read import read_scan
 from nodule_tools.locations import bundle_dir
@@ -79,6 +78,7 @@ class WriteResultsOperator(Operator):
 class NoduleApp(Application):
     def __init__(self, args: argparse.Namespace) -> None:
         self.settings = args
+        args.prompts = args.prompts or find_prompts(args.input)
         super().__init__()
 
     def compose(self) -> None:
@@ -106,16 +106,7 @@ def main() -> int:
     parser.add_argument("--series", default="", help="number or UID of the series, if there are several")
     args = parser.parse_args()
     os.environ.setdefault("HOLOSCAN_LOG_LEVEL", "OFF")
-    try:
-        args.prompts = args.prompts or find_prompts(args.input)
-        NoduleApp(args).run()
-    except Exception as error:
-        cause = find_user_error(error)
-        if cause is None:
-            raise
-        print(f"error: {one_line(cause)}", file=sys.stderr)
-        return 1
-    return 0
+    return exit_status(lambda: NoduleApp(args).run())
 
 
 if __name__ == "__main__":

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import argparse
 import filecmp
-import json
-import os
+import importlib
 import shutil
 import sys
 from pathlib import Path
+
+from monailabel.config import settings
+from monailabel.main import Main
 
 from nodule_tools.locations import BUNDLES, bundle_dir
 
@@ -37,10 +39,15 @@ def main() -> None:
         parser.error(f"{args.studies} is not a folder")
     set_up(args.app)
     # By default MONAI Label lets any web page that is open in a browser read the scans.
-    os.environ.setdefault("MONAI_LABEL_CORS_ORIGINS", json.dumps([f"http://127.0.0.1:{args.port}"]))
-    os.environ.setdefault("MONAI_LABEL_SESSION_PATH", str(args.app.resolve() / "sessions"))
+    settings.MONAI_LABEL_CORS_ORIGINS = [f"http://127.0.0.1:{args.port}"]
+    importlib.import_module(
+        "monailabel.app"
+    )  # Reads the setting, which would crash the training processes if it stayed.
+    settings.MONAI_LABEL_CORS_ORIGINS = []
+    settings.MONAI_LABEL_SESSION_PATH = str(args.app.resolve() / "sessions")
     options = ["--app", str(args.app), "--studies", str(args.studies), "--host", "127.0.0.1", "--port", str(args.port)]
-    os.execv(sys.executable, [sys.executable, "-m", "monailabel.main", "start_server", *options])
+    sys.argv[1:] = ["start_server", *options]
+    Main().run()
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import io
 import math
 import re
 import sys
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from custom_nets import __version__
-from custom_nets.errors import find_user_error, one_line
+from custom_nets.errors import exit_status
 
 EXAMPLES = {
     "demo": ["nodules demo"],
@@ -137,14 +138,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     args = parser.parse_args(words)
     if args.command == "segment" and not (args.clicks or args.prompts):
         parser.exit(2, "error: say which nodule to outline, with --point=X,Y,Z (LPS mm) or with --prompts FILE\n")
-    try:
-        return int(importlib.import_module(f"nodule_tools.{args.command}").run(args) or 0)
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-        return 130
-    except Exception as error:
-        cause = find_user_error(error)
-        if cause is None:
-            raise
-        print(f"error: {one_line(cause)}", file=sys.stderr)
-        return 1
+    if isinstance(sys.stdout, io.TextIOWrapper):  # An id may hold letters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return exit_status(lambda: importlib.import_module(f"nodule_tools.{args.command}").run(args))

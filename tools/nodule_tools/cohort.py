@@ -60,9 +60,7 @@ def read_cohort(path: Path, out: Path, min_score: float) -> list[Job]:
     else:
         rows: dict[tuple[Path, str], list[Row]] = defaultdict(list)
         for row in read_table(path, [("image", "x", "y", "z")]):
-            if not row.text("image"):
-                raise InputError(f"{row.where}: the image is missing")
-            rows[scan(row.text("image")), row.text("series")].append(row)
+            rows[scan(row.required("image")), row.text("series")].append(row)
         prompts = {key: prompts_from_rows(group) for key, group in rows.items()}
     if not prompts:
         raise InputError(f"{path} lists no scans")
