@@ -36,7 +36,7 @@ NASTY = ["=1+1", '<script>document.title="run"</script>', "größer\\links"]
 
 
 @pytest.mark.parametrize("count", [0, 3, 300])
-def test_the_mask_file_is_an_ordinary_nifti(tmp_path, count):
+def test_the_mask_file_is_an_ordinary_nifti_or_nrrd(tmp_path, count):
     random, grid = np.random.default_rng(count), Grid.centred((30, 20, 40), (1, 2, 3), np.diag([0.5, -1, 2]))
     masks = [Patch(make_region(s, s + 4), random.random((4, 4, 4)) < 0.5) for s in random.integers(0, 16, (count, 3))]
     expected = np.zeros(grid.shape)
@@ -45,9 +45,11 @@ def test_the_mask_file_is_an_ordinary_nifti(tmp_path, count):
     write_mask(tmp_path / "mask.nii.gz", masks, grid)
     assert len(gzip.decompress((tmp_path / "mask.nii.gz").read_bytes())) == 352 + expected.size * (1 + (count > 255))
     np.testing.assert_array_equal(read_mask(tmp_path), expected)
-    image = itk.imread(str(tmp_path / "mask.nii.gz"))
-    np.testing.assert_array_equal(itk.array_from_image(image).T, expected)
-    np.testing.assert_allclose(image.TransformIndexToPhysicalPoint([3, 4, 5]), grid.to_world([3, 4, 5]), atol=1e-5)
+    write_mask(tmp_path / "mask.nrrd", masks, grid)
+    for name in ("mask.nii.gz", "mask.nrrd"):
+        image = itk.imread(str(tmp_path / name))
+        np.testing.assert_array_equal(itk.array_from_image(image).T, expected)
+        np.testing.assert_allclose(image.TransformIndexToPhysicalPoint([3, 4, 5]), grid.to_world([3, 4, 5]), atol=1e-5)
 
 
 @pytest.fixture

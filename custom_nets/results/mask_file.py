@@ -1,8 +1,9 @@
-"""Writing a mostly empty mask as `.nii.gz`, without compressing the empty slices one by one."""
+"""Writing a mostly empty mask as `.nii.gz` or `.nrrd`, without compressing the empty slices one by one."""
 
 from __future__ import annotations
 
 import struct
+import sys
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,7 +29,7 @@ def filled_slices(masks: Sequence[Patch | None]) -> set[int]:
     return {k for mask in masks if mask is not None for k in range(mask.region[2].start, mask.region[2].stop)}
 
 
-def _header(grid: Grid, dtype: np.dtype) -> bytes:
+def _nifti_header(grid: Grid, dtype: np.dtype) -> bytes:
     header = nib.Nifti1Header()
     header.set_data_shape(grid.shape)
     header.set_data_dtype(dtype)
@@ -42,6 +43,15 @@ def _header(grid: Grid, dtype: np.dtype) -> bytes:
     return bytes(header.binaryblock).ljust(352, b"\0")
 
 
+def _nrrd_header(grid: Grid, dtype: np.dtype) -> bytes:
+    i, j, k, origin = (f"({x!r},{y!r},{z!r})" for x, y, z in grid.affine_lps[:3].T.tolist())
+    return (
+        f"NRRD0004\ntype: {dtype.name}\ndimension: 3\nspace: left-posterior-superior\n"
+        f"sizes: {' '.join(map(str, grid.shape))}\nspace directions: {i} {j} {k}\nspace origin: {origin}\n"
+        f"kinds: domain domain domain\nendian: {sys.byteorder}\nencoding: gzip\n\n"
+    ).encode()
+
+
 def write_mask(path: Path, masks: Sequence[Patch | None], grid: Grid) -> None:
     compressor = zlib.compressobj(6, wbits=-15)
 
@@ -50,10 +60,12 @@ def write_mask(path: Path, masks: Sequence[Patch | None], grid: Grid) -> None:
         return compressor.compress(data) + compressor.flush(zlib.Z_FULL_FLUSH)
 
     nothing, filled = paint(masks, grid, -1), filled_slices(masks)
-    header, empty = _header(grid, nothing.dtype), nothing.tobytes()
+    # NRRD's header stands before the compressed stream, and NIfTI's in it.
+    plain = _nrrd_header(grid, nothing.dtype) if path.suffix == ".nrrd" else b""
+    header, empty = b"" if plain else _nifti_header(grid, nothing.dtype), nothing.tobytes()
     empty_deflated, checksum = deflate(empty), zlib.crc32(header)
     with path.open("wb") as file:
-        file.write(GZIP_HEADER + deflate(header))
+        file.write(plain + GZIP_HEADER + deflate(header))
         for k in range(grid.shape[2]):
             data = paint(masks, grid, k).tobytes("F") if k in filled else empty
             file.write(deflate(data) if k in filled else empty_deflated)

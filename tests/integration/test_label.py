@@ -73,7 +73,7 @@ def test_both_models_are_click_tools_for_this_machine_only(server):
     assert addresses == {"127.0.0.1"}
 
 
-@pytest.mark.parametrize("extension", [".nii.gz", ".nrrd"])
+@pytest.mark.parametrize("extension", [".nii.gz", ".nrrd", ".nii"])
 def test_a_click_gives_the_command_lines_mask(click, segmenter, case, tmp_path, extension):
     scan = read_scan(case[0])
     image = save(scan, tmp_path / "study.nii.gz")

@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+import torch
 from monai.deploy.conditions import CountCondition
 from monai.deploy.core import AppContext, Application, Image, IOType, Operator
 from monai.deploy.operators.monai_bundle_inference_operator import IOMapping, MonaiBundleInferenceOperator
@@ -42,7 +43,8 @@ class ReadSeriesOperator(Operator):
         args = self.settings
         scan = read_scan(args.input, args.series)
         metadata = {"affine": RAS_LPS @ scan.affine_lps, "scan_info": scan.info, "image_path": str(args.input)}
-        op_output.emit(Image(scan.voxels, {**metadata, "prompts": args.prompts}), "image")
+        # As a tensor, which MONAI does not copy into another memory order as it would an array.
+        op_output.emit(Image(torch.from_numpy(scan.voxels), {**metadata, "prompts": args.prompts}), "image")
 
 
 class BundleOperator(MonaiBundleInferenceOperator):

@@ -52,12 +52,11 @@ class ClickTask(BundleInferTask):
         return [load_once, *others]
 
     def writer(self, data: dict[str, Any], extension: Any = None, dtype: Any = None) -> Any:
-        if (
-            not (data.get("result_extension") or data["image_path"]).endswith(".nii.gz")
-            or data.get("result_dtype", "uint8") != "uint8"
-        ):
+        wanted = data.get("result_extension") or data["image_path"]
+        suffix = next((suffix for suffix in (".nii.gz", ".nrrd") if wanted.endswith(suffix)), None)
+        if suffix is None or data.get("result_dtype", "uint8") != "uint8":
             return super().writer({**data, "pred": data["pred"][0]}, extension, dtype)
-        with tempfile.NamedTemporaryFile(suffix=".nii.gz", delete=False) as file:
+        with tempfile.NamedTemporaryFile(suffix=suffix, delete=False) as file:
             masks = [nodule.mask for nodule in data["pred"].meta["nodules"].items]
             write_mask(Path(file.name), masks, Scan.from_tensor(data["image"]).grid)
         return file.name, data["result"]

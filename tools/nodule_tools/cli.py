@@ -20,7 +20,7 @@ EXAMPLES = {
     "segment": [
         "nodules segment scan.nii.gz --point=72.5,77.2,-190.4 --out results",
         "nodules segment dicom_folder --prompts F.mrk.json --out results --model mv_sir",
-        "nodules segment scan.mhd --frame voxel --point=367,349,65 --exclude=380,349,65 --out results",
+        "nodules segment scan.mhd --frame voxel --point=367,349,75 --exclude=380,349,75 --out results",
     ],
     "batch": [
         "nodules batch cohort.csv --out results",
