@@ -79,9 +79,9 @@ class WriteResultsOperator(Operator):
 
 class NoduleApp(Application):
     def __init__(self, args: argparse.Namespace) -> None:
+        super().__init__()
         self.settings = args
         args.prompts = args.prompts or find_prompts(args.input)
-        super().__init__()
 
     def compose(self) -> None:
         read = ReadSeriesOperator(self, CountCondition(self, 1), args=self.settings)
