@@ -152,3 +152,11 @@ def test_each_file_at_fault_is_named_and_nothing_looks_finished(nodules, scan, t
 def test_a_users_own_list_is_not_overwritten(nodules, data, tmp_path):
     (tmp_path / "dataset.json").write_text(json.dumps({"training": []}))
     assert "choose another --out" in nodules("prepare", "masks", data, "--out", tmp_path, fails=True)
+
+
+def test_a_scan_missing_from_the_patients_table_is_really_skipped(nodules, tmp_path):
+    source = training_folder(tmp_path / "in", patients=3)
+    (source / "dataset.json").unlink()
+    (source / "patients.csv").write_text("image,patient\np0,A\np1,B\n")
+    nodules("prepare", "masks", source, "--out", tmp_path / "out", "--skip-faulty")
+    assert sorted(entry["patient"] for entry in entries_of(tmp_path / "out")) == ["A", "B"]

@@ -25,7 +25,7 @@ def _with_patients(cases: list[Case], table: Path, faults: Faults) -> list[Case]
     patients = {scan_name(row.text("image")): row.text("patient") for row in read_table(table, [("image", "patient")])}
     cases = [replace(case, patient=patients.get(case.name) or case.patient) for case in cases]
     faults += [f"{case.image} has no patient in {table}" for case in cases if not case.patient]
-    return cases
+    return [case for case in cases if case.patient]
 
 
 def _report(faults: Faults, skip: bool) -> None:
