@@ -14,13 +14,13 @@ from types import TracebackType
 import monai.bundle
 
 import custom_nets
-from custom_nets.errors import InputError, find_user_error, one_line
+from custom_nets.errors import InputError, print_user_error
 from custom_nets.files import PathLike, read_json
 
 
 def find_root(bundle_root: str) -> Path:
     """`bundle_root` if it is set, or else the bundle whose config `monai.bundle run` was given."""
-    # That command puts the bundle's folder on the path, and tells it in no other way.
+    # That command puts the bundle's folder on the path, and tells it in no other way. MONAI Deploy puts it first.
     for folder in [bundle_root] if bundle_root else [*sys.path[1:], sys.path[0]]:
         if Path(folder, "configs", "metadata.json").is_file():
             return Path(folder).resolve()
@@ -58,11 +58,8 @@ def _from_command_line() -> bool:
 
 
 def _print_briefly(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-    cause = find_user_error(error)
-    if cause is None:
+    if not print_user_error(error):
         sys.__excepthook__(kind, error, traceback)
-    else:
-        print(f"error: {one_line(cause)}", file=sys.stderr)
 
 
 def check_flags(arguments: Sequence[str], config_files: Sequence[Path]) -> None:

@@ -22,6 +22,14 @@ def one_line(error: BaseException) -> str:
     return " ".join(str(error).split()) or type(error).__name__
 
 
+def print_user_error(error: BaseException) -> bool:
+    """Print a user's fault as one line on standard error. Returns whether the error was one."""
+    cause = find_user_error(error)
+    if cause is not None:
+        print(f"error: {one_line(cause)}", file=sys.stderr)
+    return cause is not None
+
+
 def exit_status(command: Callable[[], int | None]) -> int:
     """Run a command. A user's fault becomes one line on standard error."""
     try:
@@ -30,8 +38,6 @@ def exit_status(command: Callable[[], int | None]) -> int:
         print("interrupted", file=sys.stderr)
         return 130
     except Exception as error:
-        cause = find_user_error(error)
-        if cause is None:
+        if not print_user_error(error):
             raise
-        print(f"error: {one_line(cause)}", file=sys.stderr)
         return 1

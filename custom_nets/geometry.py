@@ -120,6 +120,11 @@ class Patch:
             result[make_region(low - start, high - start)] = self.values[make_region(low - own_start, high - own_start)]
         return result
 
+    def union(self, other: Patch) -> Patch:
+        """What is in either of two masks."""
+        region = joint_region(self.region, other.region)
+        return Patch(region, self.on(region) | other.on(region))
+
     def trimmed(self) -> Patch:
         """The same patch on the smallest region that holds its non-zero values."""
         inner = bounding_region(self.values)

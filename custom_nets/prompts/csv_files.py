@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from custom_nets.errors import InputError
@@ -24,11 +23,8 @@ def prompts_from_rows(rows: Sequence[Row]) -> list[Prompt]:
         if click not in ("", "include", "exclude"):
             raise InputError(f"{row.where}: click must be include or exclude, but is {click!r}")
         if click and name in first_with_id:
-            prompt = prompts[first_with_id[name]]
-            include, exclude = ((point,), ()) if click == "include" else ((), (point,))
-            prompts[first_with_id[name]] = replace(
-                prompt, include_lps=prompt.include_lps + include, exclude_lps=prompt.exclude_lps + exclude
-            )
+            index = first_with_id[name]
+            prompts[index] = prompts[index].corrected(point, include=click == "include")
         elif click == "exclude":
             raise InputError(f"{row.where}: an exclude click must follow a row with the same id that is on the nodule")
         else:
@@ -58,7 +54,8 @@ def naming_scan(listed: Sequence[str], table: Path, scan: Path | None) -> set[st
     if scan is None:
         matches = distinct
     else:
-        exact = {text for text in distinct if listed_path(text, table) == scan.resolve()}
+        resolved = scan.resolve()
+        exact = {text for text in distinct if listed_path(text, table) == resolved}
         if exact:
             return exact
         matches = {text for text in distinct if scan_name(text.replace("\\", "/")) == scan_name(scan)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,6 +43,12 @@ class Prompt:
     exclude_lps: tuple[Point, ...] = ()
     size_mm: float = 0.0
     box: Grid | None = None
+
+    def corrected(self, point_lps: Point, include: bool) -> Prompt:
+        """The same prompt with one more include or exclude click."""
+        if include:
+            return replace(self, include_lps=(*self.include_lps, point_lps))
+        return replace(self, exclude_lps=(*self.exclude_lps, point_lps))
 
     @classmethod
     def from_box(cls, centre_lps: ArrayLike, edges_lps: np.ndarray, id: str = "") -> Prompt:

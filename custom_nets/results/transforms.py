@@ -78,9 +78,8 @@ class SaveResultsd(MapTransform):
                 (nodule.mask, row) for nodule, row in zip(nodules, rows, strict=True) if nodule.mask is not None
             ]
             if scan.info.dicom_files and outlined:
-                from custom_nets.results.dicom_files import (
-                    write_dicom,
-                )  # MONAI Label's pydicom 2 cannot load highdicom.
+                # Imported here because MONAI Label's pydicom 2 cannot load highdicom.
+                from custom_nets.results.dicom_files import write_dicom
 
                 write_dicom(staging, scan, outlined, self.model)
         logger.info("Wrote %s", folder)

@@ -79,8 +79,7 @@ class NoduleInferer(Inferer):
                 continue
             part = self._segment_one(scan, replace(prompt, point_lps=point, include_lps=(point,)), predict).mask
             if part is not None:
-                region = joint_region(nodule.mask.region, part.region)
-                mask = Patch(region, nodule.mask.on(region) | part.on(region))
+                mask = nodule.mask.union(part)
                 nodule = replace(nodule, status="review", mask=mask, note="the include clicks are far apart")
         return _obey_clicks(nodule, scan.grid)
 

@@ -52,8 +52,13 @@ def random_for(example: Example, seed: int) -> np.random.RandomState:
     return np.random.RandomState([seed, zlib.crc32(example.name.encode())])
 
 
+def fixed_click(example: Example, seed: int) -> Prompt:
+    """One random click inside the nodule, the same on each run."""
+    return Prompt(random_point(example.label, example.scan.grid, random_for(example, seed)), example.name)
+
+
 class FixedClickd(Transform):
-    """For evaluation: an `image` whose only prompt is one random click inside the nodule, the same on each run."""
+    """For evaluation: an `image` whose only prompt is its `fixed_click`."""
 
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
@@ -61,8 +66,7 @@ class FixedClickd(Transform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         example: Example = data["example"]
         image = example.scan.to_tensor()
-        point = random_point(example.label, example.scan.grid, random_for(example, self.seed))
-        image.meta["prompts"] = Prompts((Prompt(point, example.name),))
+        image.meta["prompts"] = Prompts((fixed_click(example, self.seed),))
         return {**data, "image": image}
 
 

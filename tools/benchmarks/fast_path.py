@@ -10,10 +10,11 @@ import torch
 
 from benchmarks.tables import table
 from benchmarks.timing import medians, peak_gb
-from benchmarks.trials import click, segment
+from benchmarks.trials import segment
 from custom_nets.geometry import Grid
 from custom_nets.networks.precision import autocast
 from custom_nets.prompts.prompt import Prompt, as_point
+from custom_nets.training.clicks import fixed_click
 from custom_nets.training.datalist import load_split
 from custom_nets.training.dataset import Example, NoduleDataset
 from custom_nets.training.scores import dice
@@ -44,14 +45,14 @@ def main() -> None:
     fast = Segmenter("mv_sir", device="cpu")
     dense = Segmenter("mv_sir", device="cpu", **{"inferer#view_inferer#skip": False})
 
-    quick = medians({"": lambda: segment(fast, median, click(median, 0))}, 5)[""]
+    quick = medians({"": lambda: segment(fast, median, fixed_click(median, 0))}, 5)[""]
     slow = medians({"": lambda: patch_by_patch(fast, median)}, 1, warm=False)[""]
     save_nifti(args.out / "large.nii.gz", large.scan.voxels, large.scan.affine_lps)
-    point = "--point=" + ",".join(map(str, click(large, 0).point_lps))
+    point = "--point=" + ",".join(map(str, fixed_click(large, 0).point_lps))
     peak = peak_gb(
         "-m", "nodule_tools", "segment", args.out / "large.nii.gz", point, "--model", "mv_sir", "--out", args.out
     )
-    scores = [np.mean([dice(segment(m, e, click(e, 0)).mask, e.label) for e in examples]) for m in (fast, dense)]
+    scores = [np.mean([dice(segment(m, e, fixed_click(e, 0)).mask, e.label) for e in examples]) for m in (fast, dense)]
     lines = [
         ("The median nodule, patch by patch, one view", f"{slow:.1f} s"),
         ("The median nodule, fast path, all views", f"{quick:.2f} s, {slow / quick:.0f} times as fast"),

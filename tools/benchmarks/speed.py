@@ -46,18 +46,8 @@ class Benchmark:
         large = enlarged(self.scan, (1024, 1024, 1000), self.out / "scans" / "large.nii.gz")
         return {"512×512×300": self.small, "1024×1024×1000": large}
 
-    def _segment(self, scan: Path, *options: str) -> tuple[Any, ...]:
-        return (
-            "-m",
-            "nodule_tools",
-            "segment",
-            scan,
-            "--prompts",
-            self.args.prompts,
-            "--out",
-            self.out / "r",
-            *options,
-        )
+    def _segment(self, scan: Path) -> tuple[Any, ...]:
+        return "-m", "nodule_tools", "segment", scan, "--prompts", self.args.prompts, "--out", self.out / "r"
 
     def click(self) -> Lines:
         """From a point on a loaded scan to its mask and measurements, averaged over the points."""

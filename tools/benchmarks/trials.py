@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,17 +11,12 @@ from benchmarks.peer import Peer
 from custom_nets.geometry import Patch, joint_region
 from custom_nets.prompts.prompt import Prompt, as_point
 from custom_nets.segmentation.nodule import Nodule
-from custom_nets.training.clicks import point_off_nodule, random_for, random_point
+from custom_nets.training.clicks import fixed_click, point_off_nodule, random_for
 from custom_nets.training.dataset import Example
 from custom_nets.training.scores import dice
 from nodule_tools.segmenter import Segmenter
 
 Row = dict[str, Any]
-
-
-def click(example: Example, seed: int) -> Prompt:
-    """The click that the evaluate config makes with this `click_seed`."""
-    return Prompt(random_point(example.label, example.scan.grid, random_for(example, seed)), example.name)
 
 
 def segment(model: Segmenter | Peer, example: Example, prompt: Prompt) -> Nodule:
@@ -64,8 +58,7 @@ def correction(example: Example, nodule: Nodule) -> Prompt:
         for part in (wrong & wanted, wrong & ~wanted)
     )
     voxel = np.unravel_index((missing + extra).argmax(), wrong.shape)
-    points = (as_point(grid.crop(region).to_world(voxel)),)
-    return replace(prompt, include_lps=points) if wanted[voxel] else replace(prompt, exclude_lps=points)
+    return prompt.corrected(as_point(grid.crop(region).to_world(voxel)), include=bool(wanted[voxel]))
 
 
 def _volume(nodule: Nodule) -> int:
@@ -73,7 +66,7 @@ def _volume(nodule: Nodule) -> int:
 
 
 def try_nodule(model: Segmenter | Peer, example: Example) -> Row:
-    first, second = (segment(model, example, click(example, seed)) for seed in (0, 1))
+    first, second = (segment(model, example, fixed_click(example, seed)) for seed in (0, 1))
     true = int(example.label.values.sum())
     row = {
         "id": example.name,

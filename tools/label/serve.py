@@ -40,9 +40,8 @@ def main() -> None:
     set_up(args.app)
     # By default MONAI Label lets any web page that is open in a browser read the scans.
     settings.MONAI_LABEL_CORS_ORIGINS = [f"http://127.0.0.1:{args.port}"]
-    importlib.import_module(
-        "monailabel.app"
-    )  # Reads the setting, which would crash the training processes if it stayed.
+    # The import reads that setting, which would crash the training processes if it stayed.
+    importlib.import_module("monailabel.app")
     settings.MONAI_LABEL_CORS_ORIGINS = []
     settings.MONAI_LABEL_SESSION_PATH = str(args.app.resolve() / "sessions")
     options = ["--app", str(args.app), "--studies", str(args.studies), "--host", "127.0.0.1", "--port", str(args.port)]

@@ -13,7 +13,7 @@ from custom_nets.prompts.detector import detection_prompts
 from custom_nets.prompts.files import expecting_prompts
 from custom_nets.prompts.prompt import Prompt
 from custom_nets.results.folder import result_folder
-from custom_nets.scans.read import ITK_SUFFIXES, scan_name
+from custom_nets.scans.read import ITK_SUFFIXES, NIFTI_SUFFIXES, scan_name
 from custom_nets.tables import Row, read_table
 
 
@@ -38,7 +38,7 @@ class Job:
             from custom_nets.scans.itk_files import data_file
 
             files.append(data_file(self.image)[0])
-        elif not self.image.name.lower().endswith((".nii", ".nii.gz")):  # One slice of a DICOM series.
+        elif not self.image.name.lower().endswith(NIFTI_SUFFIXES):  # One slice of a DICOM series.
             files = sorted(self.image.parent.iterdir())
         return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
 

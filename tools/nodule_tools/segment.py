@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from custom_nets.prompts.prompt import Point, Prompt
@@ -23,10 +22,8 @@ def prompts_from_clicks(clicks: Sequence[tuple[str, Point]]) -> list[Prompt]:
     for flag, point in clicks:
         if flag == "--point":
             prompts.append(Prompt(point))
-        elif flag == "--include":
-            prompts[-1] = replace(prompts[-1], include_lps=(*prompts[-1].include_lps, point))
         else:
-            prompts[-1] = replace(prompts[-1], exclude_lps=(*prompts[-1].exclude_lps, point))
+            prompts[-1] = prompts[-1].corrected(point, include=flag == "--include")
     return prompts
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from custom_nets.errors import InputError
-from custom_nets.geometry import Grid, Patch, joint_region, make_region
+from custom_nets.geometry import Grid, Patch, make_region
 from custom_nets.training.scores import dice
 from nodule_tools.prepare.case import Readings
 from nodule_tools.prepare.lidc_xml import Annotation, Contour, SeriesAnnotations
@@ -42,11 +42,6 @@ def rasterise(annotation: Annotation, grid: Grid, slice_uids: Mapping[str, int],
     return Patch(make_region(start, stop), mask)
 
 
-def union(first: Patch, second: Patch) -> Patch:
-    region = joint_region(first.region, second.region)
-    return Patch(region, first.on(region) | second.on(region))
-
-
 def group_by_overlap(masks: list[tuple[int, Patch]]) -> list[Readings]:
     """Join (reader, mask) pairs into nodules, from the best overlap down.
 
@@ -59,7 +54,7 @@ def group_by_overlap(masks: list[tuple[int, Patch]]) -> list[Readings]:
             kept, other = groups[a], groups[b]
             is_piece = pieces and 1 in (len(kept), len(other)) and masks[a][0] != masks[b][0]
             if overlap > 0 and kept is not other and (is_piece or not kept.keys() & other.keys()):
-                kept |= {reader: union(kept.get(reader, mask), mask) for reader, mask in other.items()}
+                kept |= {reader: kept.get(reader, mask).union(mask) for reader, mask in other.items()}
                 groups = [kept if group is other else group for group in groups]
     return [list(group.values()) for group in {id(group): group for group in groups}.values()]
 
