@@ -12,7 +12,7 @@ import pydicom
 from pydicom.dataset import Dataset, FileMetaDataset
 
 from custom_nets.geometry import Grid, make_affine
-from custom_nets.scans.scan import Scan
+from custom_nets.scan import Scan
 from nodule_tools.locations import bundle_dir
 from nodule_tools.phantom import LUNG_HU, Lesion, blend, finish
 from nodule_tools.volumes import save_nifti

@@ -4,8 +4,8 @@ import pytest
 from pydicom.fileset import FileSet
 
 from custom_nets.errors import InputError
-from custom_nets.scans.read import read_scan
-from custom_nets.scans.scan import Scan
+from custom_nets.scan import Scan
+from lungct.scans.read import read_scan
 from scenes import save_dicom
 
 

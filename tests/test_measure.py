@@ -3,8 +3,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from custom_nets.geometry import Grid, Patch
-from custom_nets.results.measure import measure
-from custom_nets.scans.scan import Scan
+from custom_nets.scan import Scan
+from lungct.results.measure import measure
 from scenes import ORIENTATIONS, reoriented
 
 

@@ -14,5 +14,5 @@ def test_zips_are_reproducible_self_contained_and_listed_with_their_checksums(no
         with zipfile.ZipFile(tmp_path / "a" / file) as archive:
             inner = {path.removeprefix(f"{name}/") for path in archive.namelist()}
             assert {entry.date_time[0] for entry in archive.infolist()} == {1980}
-        wanted = {"LICENSE", "docs/README.md", "models/model.pt", "custom_nets/results/templates/report.html"}
+        wanted = {"LICENSE", "docs/README.md", "models/model.pt", "lungct/results/templates/report.html"}
         assert wanted | {"configs/paper.json", "custom_nets/__init__.py", "requirements.txt"} <= inner

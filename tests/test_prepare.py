@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from custom_nets.geometry import Grid, Patch, make_region
-from custom_nets.scans.read import read_volume
-from custom_nets.scans.scan import Scan
-from custom_nets.training.datalist import load_splits
+from custom_nets.scan import Scan
+from lungct.scans.read import read_volume
+from lungct.training.datalist import load_splits
 from nodule_tools.prepare.lidc_xml import parse
 from nodule_tools.prepare.outlines import group_by_overlap, rasterise
 from scenes import save, save_dicom, training_folder

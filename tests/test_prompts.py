@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from custom_nets.errors import InputError
-from custom_nets.prompts.transforms import AttachPromptsd
+from lungct.prompts.transforms import AttachPromptsd
 
 A, B = (12.5, -20.0, 31.0), (1.0, -10.0, 20.0)
 LUNA = "seriesuid,coordX,coordY,coordZ,diameter_mm\n"

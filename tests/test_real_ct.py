@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from custom_nets.scans.read import read_scan, read_volume
-from custom_nets.training.datalist import load_splits
+from lungct.scans.read import read_scan, read_volume
+from lungct.training.datalist import load_splits
 from nodule_tools.prepare.case import Faults
 from nodule_tools.prepare.lidc_xml import read_annotations
 from scenes import bundle_command, oriented_back, overlap, python, read_mask, read_rows, reoriented, save

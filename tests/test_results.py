@@ -15,8 +15,8 @@ import pydicom
 import pytest
 
 from custom_nets.geometry import Grid, Patch, make_region
-from custom_nets.results.mask_file import write_mask
-from custom_nets.scans.read import read_volume
+from lungct.results.mask_file import write_mask
+from lungct.scans.read import read_volume
 from nodule_tools.phantom import Lesion
 from scenes import (
     CENTRE,

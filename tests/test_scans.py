@@ -4,9 +4,9 @@ import pytest
 
 from custom_nets.errors import InputError
 from custom_nets.geometry import make_affine
-from custom_nets.prompts.frames import locate
-from custom_nets.scans.read import read_scan, scan_name
-from custom_nets.scans.scan import Scan
+from custom_nets.scan import Scan
+from lungct.prompts.frames import locate
+from lungct.scans.read import read_scan, scan_name
 from scenes import reoriented, save
 
 FILES = [

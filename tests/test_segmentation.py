@@ -9,11 +9,11 @@ from scipy.spatial.transform import Rotation
 
 from custom_nets.geometry import RAS_LPS, Grid, Patch, make_region
 from custom_nets.prompts.prompt import Prompt
-from custom_nets.scans.scan import Scan
+from custom_nets.scan import Scan
 from custom_nets.segmentation.neighbours import separate
 from custom_nets.segmentation.nodule import Nodule
 from custom_nets.training.clicks import FixedClickd
-from custom_nets.training.dataset import NoduleDataset
+from lungct.training.dataset import NoduleDataset
 from nodule_tools.phantom import Lesion
 from scenes import CENTRE, LESION, ORIENTATIONS, oriented_back, overlap, reoriented, save, scene, truth
 

@@ -8,12 +8,12 @@ from scipy import ndimage, spatial
 from custom_nets.errors import InputError
 from custom_nets.geometry import Grid, Patch
 from custom_nets.networks import channels
-from custom_nets.scans.scan import Scan
+from custom_nets.scan import Scan
 from custom_nets.segmentation.view import Framing
 from custom_nets.training.augment import RandViewd
-from custom_nets.training.datalist import load_splits
-from custom_nets.training.dataset import NoduleDataset
-from custom_nets.training.scores import mean_with_interval, score
+from lungct.training.datalist import load_splits
+from lungct.training.dataset import NoduleDataset
+from lungct.training.scores import mean_with_interval, score
 from nodule_tools.locations import bundle_dir
 from nodule_tools.phantom import Lesion
 from scenes import reoriented, save, scene, truth

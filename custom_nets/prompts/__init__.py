@@ -1,1 +1,1 @@
-"""Where the nodules are: clicks and boxes, from files and viewers."""
+"""What a user says about a nodule: clicks and boxes."""

@@ -16,7 +16,7 @@ from custom_nets.errors import InputError
 from custom_nets.geometry import Grid, Patch, bounding_region, gap_mm, joint_region
 from custom_nets.networks.precision import MixedPrecisionInferer
 from custom_nets.prompts.prompt import Prompt
-from custom_nets.scans.scan import Scan
+from custom_nets.scan import Scan
 from custom_nets.segmentation.neighbours import separate
 from custom_nets.segmentation.nodule import Nodule, Nodules
 from custom_nets.segmentation.search import MAX_VIEW_MM, Look, Predict, Search

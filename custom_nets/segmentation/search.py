@@ -13,7 +13,7 @@ from scipy import ndimage, special
 from custom_nets.geometry import Grid, mask_moments
 from custom_nets.networks import channels
 from custom_nets.prompts.prompt import Prompt, as_point
-from custom_nets.scans.scan import Scan
+from custom_nets.scan import Scan
 from custom_nets.segmentation.view import Framing, distances, encode, presence_weights, resample
 
 Predict = Callable[[torch.Tensor], torch.Tensor]

@@ -1,1 +1,1 @@
-"""Training and evaluation."""
+"""The transforms and the loss that train the networks."""

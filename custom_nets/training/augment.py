@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 from custom_nets.geometry import Grid, region_bounds
 from custom_nets.segmentation.view import Framing, encode, presence_weights, resample
 from custom_nets.training.clicks import inner_voxels
-from custom_nets.training.dataset import Example
+from custom_nets.training.example import Example
 
 Data = Mapping[Hashable, Any]
 

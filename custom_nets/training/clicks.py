@@ -13,7 +13,7 @@ from scipy import ndimage
 from custom_nets.geometry import Grid, Patch
 from custom_nets.prompts.prompt import Point, Prompt, Prompts, as_point
 from custom_nets.segmentation.view import Framing
-from custom_nets.training.dataset import Example
+from custom_nets.training.example import Example
 
 #: A click off the nodule keeps this far from every label, and from the image's edge.
 CLEAR_MM, EDGE_MM = 4.0, 6.0

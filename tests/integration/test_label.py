@@ -13,7 +13,7 @@ import psutil
 import pytest
 import requests
 
-from custom_nets.scans.read import read_scan, read_volume
+from lungct.scans.read import read_scan, read_volume
 from scenes import CENTRE, overlap, read_rows, save, scene
 
 pytestmark = pytest.mark.integration

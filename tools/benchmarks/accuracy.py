@@ -12,10 +12,10 @@ from tqdm import tqdm
 from benchmarks.peer import Peer
 from benchmarks.tables import interval, table
 from benchmarks.trials import Row, try_nodule
-from custom_nets.files import write_json, write_text
-from custom_nets.tables import read_table
-from custom_nets.training.datalist import load_split
-from custom_nets.training.dataset import NoduleDataset
+from lungct.files import write_json, write_text
+from lungct.tables import read_table
+from lungct.training.datalist import load_split
+from lungct.training.dataset import NoduleDataset
 from nodule_tools.crossval import parse_settings
 from nodule_tools.segmenter import Segmenter
 

@@ -15,9 +15,9 @@ from custom_nets.geometry import Grid
 from custom_nets.networks.precision import autocast
 from custom_nets.prompts.prompt import Prompt, as_point
 from custom_nets.training.clicks import fixed_click
-from custom_nets.training.datalist import load_split
-from custom_nets.training.dataset import Example, NoduleDataset
-from custom_nets.training.scores import dice
+from lungct.training.datalist import load_split
+from lungct.training.dataset import Example, NoduleDataset
+from lungct.training.scores import dice
 from nodule_tools.segmenter import Segmenter
 from nodule_tools.volumes import save_nifti
 

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from custom_nets.files import write_json
 from custom_nets.geometry import Grid
 from custom_nets.prompts.prompt import Prompt
-from custom_nets.scans.read import read_scan
-from custom_nets.scans.scan import Scan
+from custom_nets.scan import Scan
 from custom_nets.segmentation.search import Search
 from custom_nets.segmentation.view import resample
 from custom_nets.training.augment import EncodeViewd
 from custom_nets.training.clicks import FixedClickd
-from custom_nets.training.datalist import load_splits
-from custom_nets.training.dataset import Example
-from custom_nets.training.labels import read_label
+from custom_nets.training.example import Example
+from lungct.files import write_json
+from lungct.scans.read import read_scan
+from lungct.training.datalist import load_splits
+from lungct.training.labels import read_label
 from nodule_tools.volumes import save_nifti
 
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from benchmarks.leaks import augment_before_splitting
 from benchmarks.tables import interval, table
-from custom_nets.files import read_json, write_text
-from custom_nets.training import roc
-from custom_nets.training.scores import mean_with_interval
+from lungct.files import read_json, write_text
+from lungct.training import roc
+from lungct.training.scores import mean_with_interval
 from nodule_tools.crossval import parse_settings
 from nodule_tools.locations import bundle_dir
 from nodule_tools.runs import train_and_score

@@ -20,10 +20,10 @@ from monai.bundle import ConfigParser
 from benchmarks.peer import SIZE, Peer
 from benchmarks.tables import table
 from benchmarks.timing import command, enlarged, linked, medians, peak_gb
-from custom_nets.prompts.csv_files import read_csv_prompts
-from custom_nets.scans.read import read_scan
-from custom_nets.tables import write_table
-from custom_nets.training.loaders import prepare_views
+from lungct.prompts.csv_files import read_csv_prompts
+from lungct.scans.read import read_scan
+from lungct.tables import write_table
+from lungct.training.loaders import prepare_views
 from nodule_tools.batch import segment_all
 from nodule_tools.cohort import read_cohort
 from nodule_tools.locations import BUNDLES, bundle_dir

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from custom_nets.training.scores import mean_with_interval
+from lungct.training.scores import mean_with_interval
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from custom_nets.geometry import make_affine
-from custom_nets.scans.scan import Scan
+from custom_nets.scan import Scan
 from nodule_tools.volumes import save_nifti
 
 #: Runs a command and prints its peak memory. A child's peak starts at its parent's size, so the parent must be small.

@@ -14,7 +14,7 @@ from monai.deploy.operators.monai_bundle_inference_operator import IOMapping, Mo
 
 from custom_nets.errors import InputError, exit_status
 from custom_nets.geometry import RAS_LPS
-from custom_nets.scans.read import read_scan
+from lungct.scans.read import read_scan
 from nodule_tools.locations import bundle_dir
 from nodule_tools.segment import describe
 

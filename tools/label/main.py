@@ -19,9 +19,9 @@ from monailabel.tasks.train.bundle import BundleTrainTask
 
 from custom_nets import __version__
 from custom_nets.errors import find_user_error, one_line
-from custom_nets.files import atomic_path
-from custom_nets.results.mask_file import write_mask
-from custom_nets.scans.scan import Scan
+from custom_nets.scan import Scan
+from lungct.files import atomic_path
+from lungct.results.mask_file import write_mask
 
 #: A datastore is small and its server is often a laptop, so these replace the bundle's settings for a long run.
 FINE_TUNING = {"max_epochs": 10, "steps_per_epoch": 25, "batch_size": 8, "learning_rate": 0.0003}

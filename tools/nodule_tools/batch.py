@@ -16,11 +16,11 @@ import torch.distributed as dist
 from tqdm import tqdm
 
 import custom_nets
-from custom_nets.distributed import gather, rank, world_size
 from custom_nets.errors import InputError, one_line
-from custom_nets.results.folder import read_result
-from custom_nets.results.table import COLUMNS
-from custom_nets.tables import write_table
+from lungct.distributed import gather, rank, world_size
+from lungct.results.folder import read_result
+from lungct.results.table import COLUMNS
+from lungct.tables import write_table
 from nodule_tools.cohort import Job, read_cohort
 from nodule_tools.segment import load_segmenter
 from nodule_tools.segmenter import Data, Segmenter

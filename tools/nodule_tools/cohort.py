@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from custom_nets.errors import InputError
-from custom_nets.files import read_json
-from custom_nets.prompts.csv_files import listed_path, prompts_from_rows
-from custom_nets.prompts.detector import detection_prompts
-from custom_nets.prompts.files import expecting_prompts
 from custom_nets.prompts.prompt import Prompt
-from custom_nets.results.folder import result_folder
-from custom_nets.scans.read import ITK_SUFFIXES, NIFTI_SUFFIXES, scan_name
-from custom_nets.tables import Row, read_table
+from lungct.files import read_json
+from lungct.prompts.csv_files import listed_path, prompts_from_rows
+from lungct.prompts.detector import detection_prompts
+from lungct.prompts.files import expecting_prompts
+from lungct.results.folder import result_folder
+from lungct.scans.read import ITK_SUFFIXES, NIFTI_SUFFIXES, scan_name
+from lungct.tables import Row, read_table
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Job:
         if self.image.is_dir():
             files = [file for file in sorted(self.image.rglob("*")) if not file.is_relative_to(self.folder)] or files
         elif self.image.suffix.lower() in ITK_SUFFIXES:
-            from custom_nets.scans.itk_files import data_file
+            from lungct.scans.itk_files import data_file
 
             files.append(data_file(self.image)[0])
         elif not self.image.name.lower().endswith(NIFTI_SUFFIXES):  # One slice of a DICOM series.

@@ -8,10 +8,10 @@ from datetime import date
 from typing import Any
 
 from custom_nets.errors import InputError
-from custom_nets.files import write_text
-from custom_nets.results.folder import read_result
-from custom_nets.results.pages import render
-from custom_nets.tables import write_table
+from lungct.files import write_text
+from lungct.results.folder import read_result
+from lungct.results.pages import render
+from lungct.tables import write_table
 
 COLUMNS = (
     *("id", "status", "days"),

@@ -7,12 +7,12 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
-from custom_nets.bundle import check_flags
 from custom_nets.errors import InputError
-from custom_nets.files import read_json, write_json
-from custom_nets.tables import write_table
-from custom_nets.training.datalist import Entry, load_splits, patient_folds, patient_of
-from custom_nets.training.evaluation import SCORES, summarise
+from lungct.bundle import check_flags
+from lungct.files import read_json, write_json
+from lungct.tables import write_table
+from lungct.training.datalist import Entry, load_splits, patient_folds, patient_of
+from lungct.training.evaluation import SCORES, summarise
 from nodule_tools.locations import bundle_dir
 from nodule_tools.runs import train_and_score
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from custom_nets.tables import write_table
+from lungct.tables import write_table
 from nodule_tools.phantom import LESIONS, chest
 from nodule_tools.segment import describe, load_segmenter
 from nodule_tools.volumes import save_nifti

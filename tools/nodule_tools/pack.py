@@ -1,4 +1,4 @@
-"""`nodules pack`: release zips that carry their own `custom_nets`."""
+"""`nodules pack`: release zips that carry their own `custom_nets` and `lungct`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from argparse import Namespace
 from pathlib import Path
 
 import custom_nets
-from custom_nets.files import atomic_path, read_json, write_text
+import lungct
+from lungct.files import atomic_path, read_json, write_text
 from nodule_tools.locations import BUNDLES, bundle_dir
 from nodule_tools.segmenter import Segmenter
 
@@ -18,10 +19,13 @@ CODE_FILES = ("**/*.py", "results/templates/*")
 
 def pack(name: str, out: Path) -> Path:
     """The same files always give the same bytes: no dates, no owners and no compressor's choices."""
-    root, code = bundle_dir(name), Path(custom_nets.__file__).parent
+    root = bundle_dir(name)
     Segmenter(name, device="cpu")  # Weights that are missing or do not fit are not released.
     files = {file.relative_to(root).as_posix(): file for pattern in BUNDLE_FILES for file in root.glob(pattern)}
-    files |= {file.relative_to(code.parent).as_posix(): file for pattern in CODE_FILES for file in code.glob(pattern)}
+    for code in (Path(package.__file__).parent for package in (custom_nets, lungct)):
+        files |= {
+            file.relative_to(code.parent).as_posix(): file for pattern in CODE_FILES for file in code.glob(pattern)
+        }
     metadata = read_json(root / "configs" / "metadata.json")
     packages = {"torch": metadata["pytorch_version"], "monai": metadata["monai_version"]}
     packages |= metadata["required_packages_version"]

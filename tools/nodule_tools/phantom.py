@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from custom_nets.geometry import Grid
 from custom_nets.prompts.prompt import Point
-from custom_nets.scans.scan import Scan
+from custom_nets.scan import Scan
 
 LUNG_HU, TISSUE_HU = -860.0, 30.0
 

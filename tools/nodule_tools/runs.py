@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from custom_nets.errors import InputError
-from custom_nets.files import read_json, write_json
-from custom_nets.tables import read_table
-from custom_nets.training.evaluation import SCORES
+from lungct.files import read_json, write_json
+from lungct.tables import read_table
+from lungct.training.evaluation import SCORES
 
 
 def _run_bundle(root: Path, configs: Sequence[Path], arguments: dict[str, object], log: Path | None) -> None:

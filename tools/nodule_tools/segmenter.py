@@ -14,8 +14,8 @@ from monai.bundle import ConfigParser
 from monai.data import MetaTensor
 
 from custom_nets.errors import find_user_error
-from custom_nets.files import PathLike, read_json
 from custom_nets.prompts.prompt import Prompt
+from lungct.files import PathLike, read_json
 from nodule_tools.locations import bundle_dir
 
 Data = dict[str, Any]

@@ -7,8 +7,8 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from custom_nets.files import atomic_path
 from custom_nets.geometry import RAS_LPS
+from lungct.files import atomic_path
 
 
 def save_nifti(path: Path, voxels: np.ndarray, affine_lps: np.ndarray) -> None:

@@ -11,10 +11,10 @@ from pathlib import Path
 from tqdm import tqdm
 
 from custom_nets.errors import InputError
-from custom_nets.files import read_json, write_json
-from custom_nets.scans.read import scan_name
-from custom_nets.tables import read_table
-from custom_nets.training.datalist import SPLITS, Entry, patient_folds
+from lungct.files import read_json, write_json
+from lungct.scans.read import scan_name
+from lungct.tables import read_table
+from lungct.training.datalist import SPLITS, Entry, patient_folds
 from nodule_tools.prepare.case import Case, Faults
 from nodule_tools.prepare.crops import write_crops
 

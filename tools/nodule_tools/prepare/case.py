@@ -9,7 +9,7 @@ from pathlib import Path
 
 from custom_nets.errors import InputError, one_line
 from custom_nets.geometry import Patch
-from custom_nets.scans.scan import Scan
+from custom_nets.scan import Scan
 
 #: One nodule's mask by each reader who outlined it.
 Readings = list[Patch]

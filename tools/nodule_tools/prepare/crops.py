@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from custom_nets.geometry import Patch, joint_region
-from custom_nets.scans.read import read_scan
-from custom_nets.scans.scan import AIR_HU
-from custom_nets.training.datalist import Entry
-from custom_nets.training.dataset import CONTEXT_MM
-from custom_nets.training.labels import read_label
+from custom_nets.scan import AIR_HU
+from lungct.scans.read import read_scan
+from lungct.training.datalist import Entry
+from lungct.training.dataset import CONTEXT_MM
+from lungct.training.labels import read_label
 from nodule_tools.prepare.case import Case, Readings
 from nodule_tools.volumes import save_nifti
 

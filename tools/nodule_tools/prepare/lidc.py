@@ -8,8 +8,8 @@ from functools import partial
 import pydicom
 
 from custom_nets.errors import InputError
-from custom_nets.scans.dicom_series import read_header
-from custom_nets.scans.scan import Scan
+from custom_nets.scan import Scan
+from lungct.scans.dicom_series import read_header
 from nodule_tools.prepare.case import Case, Faults, Readings, find_files
 from nodule_tools.prepare.lidc_xml import SeriesAnnotations, read_annotations
 from nodule_tools.prepare.outlines import lidc_nodules

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from custom_nets.errors import InputError
 from custom_nets.geometry import Patch
-from custom_nets.scans.scan import Scan
-from custom_nets.tables import Row, read_table
-from custom_nets.training.labels import read_label
+from custom_nets.scan import Scan
+from lungct.tables import Row, read_table
+from lungct.training.labels import read_label
 from nodule_tools.prepare.case import Case, Faults, Readings, find_files
 
 #: For each reader's mask file, the value there of each nodule that the reader found.

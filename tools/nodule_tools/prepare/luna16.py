@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from custom_nets.errors import InputError
-from custom_nets.scans.scan import Scan
-from custom_nets.tables import Row, read_table
+from custom_nets.scan import Scan
+from lungct.tables import Row, read_table
 from nodule_tools.prepare.case import Case, Faults, Readings, find_files
 from nodule_tools.prepare.lidc_xml import SeriesAnnotations, read_annotations
 from nodule_tools.prepare.outlines import lidc_nodules

@@ -7,11 +7,11 @@ from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
-from custom_nets.scans.dicom_series import find_series
-from custom_nets.scans.read import VOLUME_SUFFIXES, scan_name
-from custom_nets.scans.scan import Scan
-from custom_nets.training.datalist import load_splits
-from custom_nets.training.labels import read_label, split_nodules
+from custom_nets.scan import Scan
+from lungct.scans.dicom_series import find_series
+from lungct.scans.read import VOLUME_SUFFIXES, scan_name
+from lungct.training.datalist import load_splits
+from lungct.training.labels import read_label, split_nodules
 from nodule_tools.prepare.case import Case, Faults, Readings
 
 IMAGE_FOLDERS, MASK_FOLDERS = ("images", "imagesTr"), ("labels", "masks", "labelsTr")

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 
 from custom_nets.errors import InputError
 from custom_nets.geometry import Grid, Patch, make_region
-from custom_nets.training.scores import dice
+from lungct.training.scores import dice
 from nodule_tools.prepare.case import Readings
 from nodule_tools.prepare.lidc_xml import Annotation, Contour, SeriesAnnotations
 

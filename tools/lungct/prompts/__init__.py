@@ -1,0 +1,1 @@
+"""Prompts from files and viewers, placed on a scan."""

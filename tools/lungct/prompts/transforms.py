@@ -1,0 +1,71 @@
+"""The transform that gives an image its prompts, wherever they come from."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import Any
+
+from monai.config import KeysCollection
+from monai.data import MetaTensor
+from monai.transforms import MapTransform
+
+from custom_nets.errors import InputError
+from custom_nets.prompts.prompt import Prompt, Prompts, as_point
+from custom_nets.scan import Scan, check_ct
+from lungct.prompts.files import read_prompts
+from lungct.prompts.frames import place
+from lungct.prompts.viewer import viewer_prompt
+
+
+class AttachPromptsd(MapTransform):
+    """Puts checked prompts, in LPS mm, into the image's `meta["prompts"]`.
+
+    They are taken from the first of:
+
+    - a viewer's `foreground`, `background` and `roi` in the data, in voxel indices;
+    - `prompts` in the data or in the image's metadata: a file, or a list of points or of `Prompt`s, in `frame`.
+
+    Args:
+        min_score: the lowest score of a detector's box that is used.
+    """
+
+    def __init__(self, keys: KeysCollection, min_score: float = 0.5) -> None:
+        super().__init__(keys)
+        self.min_score = min_score
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        result = dict(data)
+        for key in self.key_iterator(result):
+            image = data[key]
+            scan = Scan.from_tensor(image)
+            request = {**image.meta, **data}
+            path = request.get(f"{key}_path")
+            if "scan_info" not in image.meta:
+                check_ct(scan, "the image")
+            prompts = self._prompts(request, scan, Path(path) if path else None)
+            # A new, channel-first tensor on the same voxels, so that the caller's image keeps no prompts.
+            voxels = image.as_tensor().reshape(1, *scan.grid.shape)
+            result[key] = MetaTensor(voxels, meta={**image.meta, "prompts": Prompts(tuple(prompts))})
+        return result
+
+    def _prompts(self, request: Mapping[Hashable, Any], scan: Scan, path: Path | None) -> list[Prompt]:
+        if any(request.get(key) for key in ("foreground", "background", "roi")):
+            return [viewer_prompt(request, scan.grid)]
+        source, frame = request.get("prompts"), str(request.get("frame", "lps")).lower()
+        if source is None or (isinstance(source, str) and not source):
+            raise InputError(
+                "no prompt says which nodule to outline: click on it in a viewer, or give --prompts FILE with the "
+                "columns x,y,z in LPS mm (`nodules segment` also takes --point=X,Y,Z)"
+            )
+        if isinstance(source, Prompts):
+            return place(source.items, "lps", scan.grid)
+        if isinstance(source, str | os.PathLike):
+            min_score, many = float(request.get("min_score", self.min_score)), bool(request.get("one_of_many"))
+            source, frame = read_prompts(Path(source), path, scan.info.series_uid, frame, min_score, many)
+        elif not hasattr(source, "__len__") or (
+            len(source) and not isinstance(source[0], Prompt) and not hasattr(source[0], "__len__")
+        ):
+            source = [source]
+        return place([p if isinstance(p, Prompt) else Prompt(as_point(p)) for p in source], frame, scan.grid)

@@ -1,0 +1,90 @@
+"""Volume, diameters and density of a mask."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, spatial
+
+from custom_nets.geometry import Grid, Patch, to_lps_order
+from custom_nets.prompts.prompt import Point, as_point
+from custom_nets.scan import Scan
+
+#: Scholten et al., European Radiology 25, 2015.
+SOLID_HU = -300.0
+#: The short axis is searched for in steps of this share of the long one.
+CHORD_STEP = 1 / 200
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """The two axes lie in the axial slice with the longest diameter, and are given by their ends in LPS mm."""
+
+    volume_mm3: float
+    solid_volume_mm3: float
+    mean_hu: float
+    centre_lps: Point
+    long_axis: tuple[Point, Point]
+    short_axis: tuple[Point, Point]
+
+    @property
+    def long_axis_mm(self) -> float:
+        return float(np.linalg.norm(np.subtract(*self.long_axis)))
+
+    @property
+    def short_axis_mm(self) -> float:
+        return float(np.linalg.norm(np.subtract(*self.short_axis)))
+
+
+def measure(mask: Patch, scan: Scan) -> Measurements:
+    hu, grid = np.fmax(scan.hu(mask.region)[mask.values], -1024), scan.grid
+    long_axis, short_axis = axial_diameters(*to_lps_order(mask.values, grid.crop(mask.region)))
+    return Measurements(
+        volume_mm3=hu.size * grid.voxel_mm3,
+        solid_volume_mm3=int((hu >= SOLID_HU).sum()) * grid.voxel_mm3,
+        mean_hu=float(hu.mean(dtype=float)),
+        centre_lps=as_point(grid.to_world(mask.voxels().mean(axis=0))),
+        long_axis=(as_point(long_axis[0]), as_point(long_axis[1])),
+        short_axis=(as_point(short_axis[0]), as_point(short_axis[1])),
+    )
+
+
+def axial_diameters(mask: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of the longest diameter in any slice along the last axis, and of the longest one across it."""
+    slices = np.flatnonzero(mask.any(axis=(0, 1))).tolist()
+    candidates = [(_longest(mask[:, :, k], k, grid), k) for k in slices]
+    # Equal lengths are common on a grid. The larger cross-section wins.
+    ends, k = max(
+        candidates, key=lambda c: (round(float(np.linalg.norm(c[0][1] - c[0][0])), 3), mask[:, :, c[1]].sum())
+    )
+    return ends, _longest_across(mask[:, :, k], ends, grid)
+
+
+def _longest(pixels: np.ndarray, k: int, grid: Grid) -> np.ndarray:
+    """The outline passes halfway between each pixel inside and its neighbours outside."""
+    padded = np.pad(pixels, 1)
+    outline = np.concatenate([np.argwhere(np.diff(padded, axis=axis)) - 1 + np.eye(2)[axis] / 2 for axis in (0, 1)])
+    corners = outline[np.sort(spatial.ConvexHull(outline).vertices)]
+    points = grid.to_world(np.column_stack([corners, np.full(len(corners), k)]))
+    lengths = spatial.distance.cdist(points, points).round(3)
+    return np.asarray(points[list(np.unravel_index(lengths.argmax(), lengths.shape))])
+
+
+def _longest_across(pixels: np.ndarray, ends: np.ndarray, grid: Grid) -> np.ndarray:
+    along = ends[1] - ends[0]
+    normal = np.cross(grid.affine_lps[:3, 0], grid.affine_lps[:3, 1])
+    across = np.cross(normal / np.linalg.norm(normal), along)
+    starts = ends[0] + np.arange(0, 1 + CHORD_STEP / 2, CHORD_STEP)[:, None] * along
+    offsets = np.arange(-1, 1 + CHORD_STEP / 2, CHORD_STEP)
+    first, step = grid.to_voxels(starts)[:, :2], (grid.to_voxels(ends[0] + across) - grid.to_voxels(ends[0]))[:2]
+    positions = first.T[:, :, None] + step[:, None, None] * offsets
+    level = ndimage.map_coordinates(np.pad(pixels, 1).astype(np.float32), positions + 1, order=1)
+    inside = level >= 0.5
+    low, high = inside.argmax(axis=1), len(offsets) - 1 - inside[:, ::-1].argmax(axis=1)
+    widths = np.where(inside.any(axis=1), high - low, -1)
+    widest = np.flatnonzero(widths == widths.max())
+    best = widest[len(widest) // 2]
+    chord = np.array([offsets[low[best]] - CHORD_STEP / 2, offsets[high[best]] + CHORD_STEP / 2])
+    chord /= max(chord[1] - chord[0], 1)  # The search's step must not make it the longer of the two.
+    return np.asarray(starts[best] + chord[:, None] * across)

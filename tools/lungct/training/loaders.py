@@ -1,0 +1,54 @@
+"""Batches for training and for evaluation."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import torch
+from monai.data import DataLoader
+from torch.utils.data import WeightedRandomSampler, default_collate
+
+from custom_nets.errors import InputError
+from lungct.distributed import rank, world_size
+from lungct.training.datalist import check_disjoint
+from lungct.training.dataset import NoduleDataset
+
+
+def training_loader(
+    dataset: NoduleDataset, held_out: NoduleDataset, batch_size: int, steps: int, num_workers: int | None = None
+) -> DataLoader:
+    """An epoch of `steps` batches, which each process draws at random by the entries' weights."""
+    check_disjoint({"training": dataset.entries, "validation": held_out.entries})
+    for name, nodules in (("training", dataset), ("validation", held_out)):
+        if not len(nodules):
+            raise InputError(f"there is no labelled nodule in the {len(nodules.entries)} `{name}` images")
+    if num_workers is None:  # On the CPU the network needs the cores more.
+        num_workers = min(8, (os.cpu_count() or 1) // max(torch.cuda.device_count(), 1)) * torch.cuda.is_available()
+    return DataLoader(
+        dataset,
+        batch_size=batch_size,
+        sampler=WeightedRandomSampler([record["weight"] for record in dataset.data], batch_size * steps),
+        num_workers=num_workers,
+        persistent_workers=num_workers > 0,
+        pin_memory=torch.cuda.is_available(),
+        collate_fn=default_collate,
+    )
+
+
+def evaluation_loader(dataset: NoduleDataset) -> DataLoader:
+    """One nodule at a time. Each goes to exactly one process."""
+    if len(dataset) < world_size():
+        raise InputError(f"there are {len(dataset)} labelled nodules to evaluate, for {world_size()} processes")
+    return DataLoader(dataset, batch_size=None, sampler=range(rank(), len(dataset), world_size()), collate_fn=dict)
+
+
+def prepare_views(batch: dict[str, Any], device: torch.device, non_blocking: bool = False) -> tuple[Any, ...]:
+    """A trainer's `prepare_batch`, which passes MV-SIR's chosen voxels on to the network."""
+    moved = {key: value.to(device, non_blocking=non_blocking) for key, value in batch.items()}
+    return moved.pop("image"), moved.pop("label"), (), moved
+
+
+def prepare_scan(batch: dict[str, Any], device: torch.device, non_blocking: bool = False) -> tuple[Any, Any]:
+    """An evaluator's `prepare_batch`. The scan stays on the CPU, and the example goes to the metrics alone."""
+    return batch["image"], batch.get("example")
