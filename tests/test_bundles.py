@@ -130,7 +130,9 @@ def test_exports_match_the_eager_network(model, segmenter, scan, tmp_path, expor
     weights = shutil.copy(bundle_dir(model) / "models" / "model.pt", tmp_path)
     flags = [f"--{key}={value}" for key, value in {**files(model), "ckpt_file": weights, "filepath": name}.items()]
     python(["-m", "monai.bundle", export, "network_def", *flags], tmp_path)
-    x = segmenter.inferer.search.inputs(scan, Grid.centred((32, 32, 32), CENTRE, np.eye(3)), Prompt(CENTRE))[None]
+    x = segmenter.inferer.outliner.search.inputs(scan, Grid.centred((32, 32, 32), CENTRE, np.eye(3)), Prompt(CENTRE))[
+        None
+    ]
     with torch.no_grad():
         expected = segmenter.network(torch.from_numpy(x).to(next(segmenter.network.parameters()).device)).cpu()
         if export == "ckpt_export":

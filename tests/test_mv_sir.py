@@ -31,7 +31,9 @@ def patch_by_patch(network, x, voxels):
 def released(scan):
     segmenter = Segmenter("mv_sir", device="cpu")
     view = Grid.centred((32, 32, 32), CENTRE, np.eye(3))
-    return segmenter.network, torch.from_numpy(segmenter.inferer.search.inputs(scan, view, Prompt(CENTRE)))[None]
+    return segmenter.network, torch.from_numpy(segmenter.inferer.outliner.search.inputs(scan, view, Prompt(CENTRE)))[
+        None
+    ]
 
 
 @pytest.mark.parametrize("form", FORMS, ids=str)

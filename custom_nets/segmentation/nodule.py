@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from custom_nets.geometry import Patch
@@ -32,6 +32,10 @@ class Nodule:
     doubt: float = 0.0
     volume_factor: float = 1.0
     note: str = ""
+
+    def doubted(self, *reasons: str) -> Nodule:
+        """The same nodule, marked "review" if there is any reason to."""
+        return replace(self, status="review", note="; ".join(filter(None, (self.note, *reasons)))) if reasons else self
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,9 @@ def patch_by_patch(model: Segmenter, example: Example) -> None:
     box = example.scan.grid.crop(example.label.trimmed().region)
     shape = tuple(np.rint(box.spacing_mm * box.shape + 20).astype(int).tolist())
     view = Grid.centred(shape, example.centre_lps, np.eye(3))
-    x = torch.from_numpy(model.inferer.search.inputs(example.scan, view, Prompt(as_point(example.centre_lps))))[None]
+    x = torch.from_numpy(
+        model.inferer.outliner.search.inputs(example.scan, view, Prompt(as_point(example.centre_lps)))
+    )[None]
     with torch.inference_mode(), autocast(x.device, None):
         model.network.classify(x, torch.ones(1, *shape).nonzero(), shared=False)
 
