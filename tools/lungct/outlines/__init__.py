@@ -1,0 +1,1 @@
+"""Outlines that other programs drew, as nodules on a scan's grid."""
