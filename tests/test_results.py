@@ -153,7 +153,7 @@ def test_a_full_disk_leaves_the_earlier_result_whole(nodules, scan_file, tmp_pat
 def test_only_this_scans_own_result_is_ever_replaced(nodules, scan, tmp_path):
     out = tmp_path / "out"
     for source in ("a/image.nii.gz", "b/image.nii.gz", "a/image.nii.gz", "b/image.nii.gz"):
-        nodules("segment", save(scan, tmp_path / source), point_flag(), "--out", out)
+        nodules("segment", save(scene(seed=ord(source[0])), tmp_path / source), point_flag(), "--out", out)
         (out / "image" / "notes.txt").touch()
     assert len(list(out.iterdir())) == 2
     assert (out / "image" / "notes.txt").exists()

@@ -35,6 +35,7 @@ class Prompt:
         exclude_lps: points that do not.
         size_mm: its rough diameter, if known, which sets the first view's zoom.
         box: a grid of one voxel, which the mask stays inside.
+        score: how sure a detector was that there is a nodule here, from 0 to 1.
     """
 
     point_lps: Point
@@ -43,6 +44,7 @@ class Prompt:
     exclude_lps: tuple[Point, ...] = ()
     size_mm: float = 0.0
     box: Grid | None = None
+    score: float | None = None
 
     def corrected(self, point_lps: Point, include: bool) -> Prompt:
         """The same prompt with one more include or exclude click."""
@@ -64,3 +66,11 @@ class Prompts:
     """A scan's prompts as one object, which MONAI leaves whole when it batches an image's metadata."""
 
     items: tuple[Prompt, ...]
+
+    @classmethod
+    def of(cls, image: object) -> Prompts:
+        """The prompts that a bundle's preprocessing put in an image's metadata."""
+        prompts = getattr(image, "meta", {}).get("prompts")
+        if not isinstance(prompts, cls):
+            raise InputError("the image carries no prompts: run the bundle's preprocessing first")
+        return prompts

@@ -24,7 +24,7 @@ from lungct.prompts.csv_files import read_csv_prompts
 from lungct.scans.read import read_scan
 from lungct.tables import write_table
 from lungct.training.loaders import prepare_views
-from nodule_tools.batch import segment_all
+from nodule_tools.batch import Batch
 from nodule_tools.cohort import read_cohort
 from nodule_tools.locations import BUNDLES, bundle_dir
 from nodule_tools.segmenter import Segmenter
@@ -71,7 +71,8 @@ class Benchmark:
 
         def ours(model: Segmenter) -> None:
             shutil.rmtree(self.out / "cohort", ignore_errors=True)
-            for result in segment_all(read_cohort(self.out / "cohort.csv", self.out / "cohort", 0), model):
+            jobs = read_cohort(self.out / "cohort.csv", 0)
+            for result in Batch(jobs, model, self.out / "cohort")(jobs):
                 assert result[0]["status"] != "error"
 
         calls: dict[str, Callable[[], object]] = {

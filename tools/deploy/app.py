@@ -14,9 +14,12 @@ from monai.deploy.operators.monai_bundle_inference_operator import IOMapping, Mo
 
 from custom_nets.errors import InputError, exit_status
 from custom_nets.geometry import RAS_LPS
+from custom_nets.scan import Scan
+from lungct.results.identity import Source
+from lungct.results.store import ResultStore
 from lungct.scans.read import read_scan
 from nodule_tools.locations import bundle_dir
-from nodule_tools.segment import describe
+from nodule_tools.segment import print_result
 
 
 def find_prompts(folder: Path) -> Path:
@@ -71,10 +74,9 @@ class WriteResultsOperator(Operator):
 
     def compute(self, op_input: Any, op_output: Any, context: Any) -> None:
         data, args = op_input.receive("pred").metadata().pop("measured"), self.settings
-        saver = self.bundle.parser.get_parsed_content("saver")
-        saver.output_dir = args.output
-        folder = saver({**data, "image_path": str(args.input), "series": args.series})["result_dir"]
-        print(*map(describe, data["result"]["nodules"]), f"Results: {folder}", sep="\n")
+        findings, scan = self.bundle.parser.get_parsed_content("saver").signed(data), Scan.from_tensor(data["image"])
+        source = Source(args.input, args.series)
+        print_result(ResultStore(args.output).add(source, scan, findings, start_over=args.start_over))
 
 
 class NoduleApp(Application):
@@ -106,7 +108,9 @@ def main() -> int:
     parser.add_argument("-m", "--model", default="dig_cs_vnet", help="dig_cs_vnet, mv_sir or a bundle's folder")
     parser.add_argument("--prompts", type=Path, help="default: the one file named prompts.* in the input folder")
     parser.add_argument("--series", default="", help="number or UID of the series, if there are several")
+    parser.add_argument("--start-over", action="store_true", help="set earlier corrections and edits aside")
     args = parser.parse_args()
+    args.output = args.output.absolute()
     os.environ.setdefault("HOLOSCAN_LOG_LEVEL", "OFF")
     return exit_status(lambda: NoduleApp(args).run())
 

@@ -21,6 +21,7 @@ from custom_nets import __version__
 from custom_nets.errors import find_user_error, one_line
 from custom_nets.scan import Scan
 from lungct.files import atomic_path
+from lungct.results.finding import label_masks
 from lungct.results.mask_file import write_mask
 
 #: A datastore is small and its server is often a laptop, so these replace the bundle's settings for a long run.
@@ -57,8 +58,7 @@ class ClickTask(BundleInferTask):
         if suffix is None or data.get("result_dtype", "uint8") != "uint8":
             return super().writer({**data, "pred": data["pred"][0]}, extension, dtype)
         with tempfile.NamedTemporaryFile(suffix=suffix, delete=False) as file:
-            masks = [nodule.mask for nodule in data["pred"].meta["nodules"].items]
-            write_mask(Path(file.name), masks, Scan.from_tensor(data["image"]).grid)
+            write_mask(Path(file.name), label_masks(data["findings"]), Scan.from_tensor(data["image"]).grid)
         return file.name, data["result"]
 
 

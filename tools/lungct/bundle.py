@@ -45,6 +45,9 @@ class Model:
     version: str
     weights_sha256: str
 
+    def __str__(self) -> str:
+        return f"{self.name} {self.version} (weights {self.weights_sha256:.12})"
+
 
 def describe_model(root: Path, weights: PathLike) -> Model:
     metadata = read_json(root / "configs" / "metadata.json")

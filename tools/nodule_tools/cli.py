@@ -93,7 +93,10 @@ def build_parser() -> argparse.ArgumentParser:
     source.add_argument("--point", help="a point on a nodule; repeat it for more nodules", **click)
     segment.add_argument("--include", help="a further point that belongs to the last --point's nodule", **click)
     segment.add_argument("--exclude", help="a point that does not belong to it", **click)
-    segment.add_argument("--series", default="", help="number or UID of the DICOM series, if there are several")
+    segment.add_argument("--series", default="", help="which DICOM series, if there are several: its number, UID or 2a")
+    segment.add_argument(
+        "--start-over", action="store_true", help="set earlier corrections, edits and decisions aside, under earlier/"
+    )
 
     batch = command("batch", "segment a cohort; run it again to resume", model=True)
     batch.add_argument("list", type=Path, help="CSV of image,x,y,z and optionally id, or a detector's result")
@@ -140,4 +143,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.exit(2, "error: say which nodule to outline, with --point=X,Y,Z (LPS mm) or with --prompts FILE\n")
     if isinstance(sys.stdout, io.TextIOWrapper):  # An id may hold letters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
+    args.out = args.out.absolute()  # Whatever a library does to the working directory.
     return exit_status(lambda: importlib.import_module(f"nodule_tools.{args.command}").run(args))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +12,9 @@ from lungct.files import read_json
 from lungct.prompts.csv_files import listed_path, prompts_from_rows
 from lungct.prompts.detector import detection_prompts
 from lungct.prompts.files import expecting_prompts
-from lungct.results.folder import result_folder
-from lungct.scans.read import ITK_SUFFIXES, NIFTI_SUFFIXES, scan_name
+from lungct.results.folder import RECORD
+from lungct.results.identity import Source
+from lungct.scans.read import ITK_SUFFIXES, NIFTI_SUFFIXES
 from lungct.tables import Row, read_table
 
 
@@ -25,25 +26,31 @@ class Job:
     listed: str
     series: str
     prompts: list[Prompt]
-    folder: Path
 
-    def file_stamps(self) -> list[tuple[str, int, int]]:
-        """Changes whenever one of the scan's files does."""
-        if not self.image.exists():
-            return []
-        files = [self.image]
-        if self.image.is_dir():
-            files = [file for file in sorted(self.image.rglob("*")) if not file.is_relative_to(self.folder)] or files
-        elif self.image.suffix.lower() in ITK_SUFFIXES:
-            from lungct.scans.itk_files import data_file
-
-            files.append(data_file(self.image)[0])
-        elif not self.image.name.lower().endswith(NIFTI_SUFFIXES):  # One slice of a DICOM series.
-            files = sorted(self.image.parent.iterdir())
-        return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
+    @property
+    def source(self) -> Source:
+        return Source(self.image, self.series)
 
 
-def read_cohort(path: Path, out: Path, min_score: float) -> list[Job]:
+def file_stamps(path: Path) -> list[tuple[str, int, int, int]]:
+    """Changes whenever one of a scan's files does, even if the new file keeps the old one's size and date."""
+    if not path.exists():
+        return []
+    files = [path]
+    if path.is_dir():
+        results = {record.parent for record in path.rglob(RECORD)}
+        files = [file for file in sorted(path.rglob("[!.]*")) if file.parent not in results and file.suffix != ".csv"]
+    elif path.suffix.lower() in ITK_SUFFIXES:
+        from lungct.scans.itk_files import data_file
+
+        files.append(data_file(path)[0])
+    elif not path.name.lower().endswith(NIFTI_SUFFIXES):  # One slice of a DICOM series.
+        files = sorted(path.parent.iterdir())
+    stats = [(file.name, file.stat()) for file in files if file.is_file()]
+    return [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
+
+
+def read_cohort(path: Path, min_score: float) -> list[Job]:
     """In the order of first mention. A scan's rows need not be together."""
     listed: dict[Path, str] = {}
     prompts: dict[tuple[Path, str], list[Prompt]] = defaultdict(list)
@@ -64,14 +71,4 @@ def read_cohort(path: Path, out: Path, min_score: float) -> list[Job]:
         prompts = {key: prompts_from_rows(group) for key, group in rows.items()}
     if not prompts:
         raise InputError(f"{path} lists no scans")
-    names = Counter(scan_name(image).casefold() for image, _ in prompts)
-    return [
-        Job(
-            image,
-            listed[image],
-            series,
-            found,
-            result_folder(out, image, series, names[scan_name(image).casefold()] > 1),
-        )
-        for (image, series), found in prompts.items()
-    ]
+    return [Job(image, listed[image], series, found) for (image, series), found in prompts.items()]

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from argparse import Namespace
+from dataclasses import replace
 from datetime import date
-from typing import Any
 
 from custom_nets.errors import InputError
 from lungct.files import write_text
-from lungct.results.folder import read_result
+from lungct.results.finding import Finding
 from lungct.results.pages import render
+from lungct.results.scan_result import ScanResult
+from lungct.results.table import Cells, nodule_row
 from lungct.tables import write_table
 
 COLUMNS = (
@@ -20,7 +22,7 @@ COLUMNS = (
     *("mean_diameter_before_mm", "mean_diameter_after_mm", "mean_diameter_change_mm"),
     *("doubling_time_days", "note"),
 )
-Record = dict[str, Any]
+STALE = "the mask was edited after it was measured: run `nodules measure` on it"
 
 
 def doubling_time_days(before_mm3: float, after_mm3: float, days: float) -> float | None:
@@ -28,9 +30,9 @@ def doubling_time_days(before_mm3: float, after_mm3: float, days: float) -> floa
     return days * math.log(2) / math.log(after_mm3 / before_mm3) if after_mm3 > before_mm3 > 0 else None
 
 
-def days_between(before: Record, after: Record) -> int:
+def days_between(before: ScanResult, after: ScanResult) -> int:
     try:
-        days = (date.fromisoformat(after["date"]) - date.fromisoformat(before["date"])).days
+        days = (date.fromisoformat(after.scan.date) - date.fromisoformat(before.scan.date)).days
     except ValueError:
         raise InputError("the scans do not both have a date: give the time between them with --days") from None
     if days <= 0:
@@ -39,9 +41,17 @@ def days_between(before: Record, after: Record) -> int:
     return days
 
 
-def change(name: str, before: Record | None, after: Record | None, days: float) -> Record:
-    sides = {"before": before, "after": after}
-    row: Record = {**dict.fromkeys(COLUMNS), "id": name, "days": days}
+def _side(finding: Finding) -> Cells:
+    """Figures that are out of date, or were rejected, are not compared."""
+    if finding.stale or finding.decision == "rejected":
+        note = STALE if finding.stale else "it was rejected"
+        finding = replace(finding, status="review", note=note, measurements=None)
+    return nodule_row(finding)
+
+
+def change(name: str, before: Finding | None, after: Finding | None, days: float) -> Cells:
+    sides = {"before": before and _side(before), "after": after and _side(after)}
+    row: Cells = {**dict.fromkeys(COLUMNS), "id": name, "days": days}
     notes = []
     for when, side in sides.items():
         if side is None or side["status"] != "ok":
@@ -65,36 +75,27 @@ def change(name: str, before: Record | None, after: Record | None, days: float) 
 
 
 def run(args: Namespace) -> None:
-    before, after = read_result(args.before), read_result(args.after)
+    results = before, after = ScanResult.load(args.before), ScanResult.load(args.after)
     days = args.days or days_between(before, after)
-    rows, pictures = (
-        [{row["id"]: item for row, item in zip(r["nodules"], r[part], strict=True)} for r in (before, after)]
-        for part in ("nodules", "pictures")
+    first, second = ({finding.id: finding for finding in result.findings} for result in results)
+    if not first.keys() & second.keys():
+        raise InputError(f"the results share no nodule id: they have {list(first)} and {list(second)}")
+    changes, shown = [], []
+    for name in first | second:
+        sides = {"Before": first.get(name), "After": second.get(name)}
+        changes.append(change(name, sides["Before"], sides["After"], days))
+        shown.append((changes[-1], {when: side.picture for when, side in sides.items() if side and side.picture}))
+    findings = before.findings + after.findings
+    makers = list(
+        dict.fromkeys(str(f.model) if f.made_by == "model" else "a person or another program" for f in findings)
     )
-    if not rows[0].keys() & rows[1].keys():
-        raise InputError(f"the results share no nodule id: they have {list(rows[0])} and {list(rows[1])}")
-    changes = [change(name, rows[0].get(name), rows[1].get(name), days) for name in rows[0] | rows[1]]
-    shown = [
-        (
-            row,
-            {
-                when: side[row["id"]]
-                for when, side in zip(("Before", "After"), pictures, strict=True)
-                if row["id"] in side
-            },
-        )
-        for row in changes
-    ]
-    models = list(
-        dict.fromkeys("{name} {version} (weights {weights_sha256:.12})".format(**r["model"]) for r in (before, after))
-    )
-    notes = ["The scans were outlined by different models, which can look like change."] if len(models) > 1 else []
-    coarsest = sorted(max(record["spacing_mm"]) for record in (before, after))
+    notes = ["The outlines have different makers, which can look like change."] if len(makers) > 1 else []
+    coarsest = sorted(round(float(result.scan.grid.spacing_mm.max()), 4) for result in results)
     if coarsest[1] > 1.2 * coarsest[0]:
         notes.append(f"The slice spacings differ ({coarsest[0]:g} and {coarsest[1]:g} mm), which can look like change.")
     write_table(args.out / "comparison.csv", COLUMNS, changes)
     write_text(
-        args.out / "comparison.html", render("comparison.html", nodules=shown, days=days, notes=notes, models=models)
+        args.out / "comparison.html", render("comparison.html", nodules=shown, days=days, notes=notes, makers=makers)
     )
     for row in changes:
         line = f"{row['id']}: {row['status']}"

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from argparse import Namespace
 
+from lungct.results.identity import Source
+from lungct.results.store import ResultStore
 from lungct.tables import write_table
 from nodule_tools.phantom import LESIONS, chest
 from nodule_tools.segment import describe, load_segmenter
@@ -19,10 +21,10 @@ def run(args: Namespace) -> None:
     points = [{"id": lesion.name, **dict(zip("xyz", lesion.centre_lps, strict=True))} for lesion in LESIONS]
     write_table(prompts, ("id", "x", "y", "z"), points)
     truth = "The true volumes are " + ", ".join(f"{one.volume_mm3:,.0f} mm³ ({one.name})" for one in LESIONS) + "."
-    data = segmenter.infer(segmenter.read({"image": image, "prompts": prompts, "notes": [f"{NOTICE} {truth}"]}))
-    folder = segmenter.save(data)
+    findings = segmenter.outline(segmenter.read({"image": scan.to_tensor(), "prompts": prompts}))
+    stored = ResultStore(args.out).add(Source(image), scan, findings, notes=[f"{NOTICE} {truth}"])
     print(NOTICE)
-    for row, lesion in zip(data["result"]["nodules"], LESIONS, strict=True):
-        long_mm, short_mm, _ = lesion.diameters_mm
-        print(f"{describe(row)}; true {lesion.volume_mm3:.0f} mm3, {long_mm} x {short_mm} mm")
-    print(f"Report: {(folder / 'report.html').resolve()}")
+    true = {one.name: "; true {:.0f} mm3, {} x {} mm".format(one.volume_mm3, *one.diameters_mm) for one in LESIONS}
+    for row in stored.result.rows:
+        print(describe(row) + true.get(row["id"], ""))
+    print(f"Report: {stored.folder / 'report.html'}")

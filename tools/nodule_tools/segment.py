@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Sequence
-from typing import Any
 
 from custom_nets.prompts.prompt import Point, Prompt
+from custom_nets.scan import Scan
+from lungct.results.identity import Source
+from lungct.results.store import ResultStore, Stored
+from lungct.results.table import Cells
 from nodule_tools.segmenter import Segmenter
 
 
 def load_segmenter(args: Namespace) -> Segmenter:
     weights = {"weights": args.weights.resolve()} if args.weights else {}
-    segmenter = Segmenter(args.model, **weights)
-    segmenter.saver.output_dir = args.out
-    return segmenter
+    return Segmenter(args.model, **weights)
 
 
 def prompts_from_clicks(clicks: Sequence[tuple[str, Point]]) -> list[Prompt]:
@@ -27,11 +28,17 @@ def prompts_from_clicks(clicks: Sequence[tuple[str, Point]]) -> list[Prompt]:
     return prompts
 
 
-def describe(row: dict[str, Any]) -> str:
-    size = ""
+def describe(row: Cells) -> str:
+    parts = [row["status"], {"import": "imported", "edit": "edited"}.get(row["made_by"]), row["decision"]]
     if row["volume_mm3"] is not None:
-        size = f", {row['volume_mm3']:.0f} mm3, {row['long_axis_mm']} x {row['short_axis_mm']} mm"
-    return f"{row['id']}: {row['status']}{size}" + (f" ({row['note']})" if row["note"] else "")
+        parts += [f"{row['volume_mm3']:.0f} mm3", f"{row['long_axis_mm']} x {row['short_axis_mm']} mm"]
+    if "dice" in row:
+        parts.append(f"the model's outline has Dice {row['dice']} and {row['volume_difference_percent']:+}% volume")
+    return f"{row['id']}: {', '.join(filter(None, parts))}" + (f" ({row['note']})" if row["note"] else "")
+
+
+def print_result(stored: Stored) -> None:
+    print(*map(describe, stored.result.rows), f"Report: {stored.folder / 'report.html'}", sep="\n")
 
 
 def run(args: Namespace) -> None:
@@ -41,8 +48,6 @@ def run(args: Namespace) -> None:
         "prompts": args.prompts or prompts_from_clicks(args.clicks),
         **{name: getattr(args, name) for name in ("frame", "series", "min_score")},
     }
-    data = segmenter.infer(segmenter.read(request))
-    folder = segmenter.save(data)
-    for row in data["result"]["nodules"]:
-        print(describe(row))
-    print(f"Report: {folder / 'report.html'}")
+    data = segmenter.read(request)
+    source, scan = Source(args.scan, args.series), Scan.from_tensor(data["image"])
+    print_result(ResultStore(args.out).add(source, scan, segmenter.outline(data), start_over=args.start_over))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +14,10 @@ from monai.data import MetaTensor
 
 from custom_nets.errors import find_user_error
 from custom_nets.prompts.prompt import Prompt
+from lungct.bundle import check_flags
 from lungct.files import PathLike, read_json
+from lungct.results.finding import Finding
+from lungct.results.identity import digest
 from nodule_tools.locations import bundle_dir
 
 Data = dict[str, Any]
@@ -47,7 +49,9 @@ class Segmenter:
     def __init__(self, model: str | Path = "dig_cs_vnet", **overrides: Any) -> None:
         root = bundle_dir(model)
         config = read_json(root / "configs" / "inference.json")
-        self.settings_id = hashlib.sha256(repr((config, sorted(overrides.items()))).encode()).hexdigest()
+        check_flags([f"--{name}" for name in overrides], [root / "configs" / "inference.json"])
+        settings = {name: value for name, value in overrides.items() if name != "weights"}
+        self.settings_id = digest(config, sorted(settings.items()))
         parser = ConfigParser(config)
         parser.update({"bundle_root": str(root), **overrides})
         with plain_errors():
@@ -63,8 +67,14 @@ class Segmenter:
     def infer(self, data: Data) -> Data:
         return _apply(self.postprocessing.transforms, {**data, "pred": self.inferer(data["image"], self.network)})
 
+    def outline(self, data: Data) -> list[Finding]:
+        """The measured answers to the prompts of what was `read`, with no label map."""
+        nodules = self.inferer.outline(data["image"], self.network)
+        return list(self.saver.signed(_apply(self.postprocessing.transforms, {**data, "pred": nodules})))
+
     def save(self, data: Data) -> Path:
-        return Path(self.saver(data)["result_dir"])
+        """Add what was inferred to the scan's result in `output_dir`. Returns its folder."""
+        return Path(self.saver(data)["stored"].folder)
 
     def segment(
         self,

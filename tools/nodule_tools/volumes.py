@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
-import nibabel as nib
 import numpy as np
 
-from custom_nets.geometry import RAS_LPS
+from custom_nets.geometry import Grid
 from lungct.files import atomic_path
+from lungct.results.mask_file import write_volume
 
 
 def save_nifti(path: Path, voxels: np.ndarray, affine_lps: np.ndarray) -> None:
-    image = nib.Nifti1Image(voxels, RAS_LPS @ affine_lps)
-    image.header.set_xyzt_units("mm")
     with atomic_path(path) as partial:
-        nib.save(image, partial)
+        write_volume(partial, Grid(voxels.shape, affine_lps), voxels.dtype, np.moveaxis(voxels, 2, 0))

@@ -14,10 +14,13 @@ import pydicom
 from pydicom.sr.coding import Code
 from pydicom.valuerep import DA, TM
 
-from custom_nets.geometry import Patch
+from custom_nets import __version__
 from custom_nets.scan import Scan
 from lungct.bundle import Model
-from lungct.results.mask_file import filled_slices, paint
+from lungct.files import atomic_path
+from lungct.results.finding import Finding
+from lungct.results.mask_file import filled_slices, painted_slice
+from lungct.results.table import nodule_row
 
 CATEGORY = Code("49755003", "SCT", "Morphologically Abnormal Structure")
 NODULE = Code("27925004", "SCT", "Nodule")
@@ -43,12 +46,13 @@ COPIED = (
 warnings.filterwarnings("ignore", message=r"(?s).*unlikely to represent the intended person name")
 
 
-def write_dicom(folder: Path, scan: Scan, outlined: Sequence[tuple[Patch, dict[str, Any]]], model: Model) -> None:
+def write_dicom(folder: Path, scan: Scan, findings: Sequence[Finding]) -> list[str]:
     """`seg.dcm` and `sr.dcm`. Segments are numbered from 1 without gaps, and labelled with the nodules' ids."""
-    masks = [mask for mask, _ in outlined]
+    masks, rows = [finding.mask for finding in findings], [nodule_row(finding) for finding in findings]
+    model = next((finding.model for finding in findings if finding.model), Model("nodules", __version__, "none"))
     slices = sorted(filled_slices(masks))
     sources = [_source(scan.info.dicom_files[k], scan.info.series_uid) for k in slices]
-    tracking = [(_label(row["id"]), hd.UID()) for _, row in outlined]
+    tracking = [(_label(row["id"]), hd.UID()) for row in rows]
     algorithm = hd.AlgorithmIdentificationSequence(model.name, ARTIFICIAL_INTELLIGENCE, model.version)
     segments = [
         hd.seg.SegmentDescription(
@@ -61,7 +65,7 @@ def write_dicom(folder: Path, scan: Scan, outlined: Sequence[tuple[Patch, dict[s
         source.SliceThickness = source.SpacingBetweenSlices = round(abs(float(scan.affine_lps[:3, 2] @ normal)), 6)
     seg = hd.seg.Segmentation(
         source_images=sources,
-        pixel_array=np.stack([paint(masks, scan.grid, k).T for k in slices]).astype(
+        pixel_array=np.stack([painted_slice(masks, scan.grid, k).T for k in slices]).astype(
             np.uint8 if len(masks) < 256 else np.uint16
         ),
         segmentation_type="BINARY",
@@ -86,7 +90,7 @@ def write_dicom(folder: Path, scan: Scan, outlined: Sequence[tuple[Patch, dict[s
             finding_sites=[hd.sr.FindingSite(LUNG)],
             measurements=[hd.sr.Measurement(name, row[column], unit) for column, (name, unit) in MEASUREMENTS.items()],
         )
-        for number, ((label, uid), (_, row)) in enumerate(zip(tracking, outlined, strict=True), start=1)
+        for number, ((label, uid), row) in enumerate(zip(tracking, rows, strict=True), start=1)
     ]
     device_uid = pydicom.uid.generate_uid(entropy_srcs=[model.weights_sha256])
     device = hd.sr.ObserverContext(DEVICE, hd.sr.DeviceObserverIdentifyingAttributes(uid=device_uid, name=model.name))
@@ -103,6 +107,7 @@ def write_dicom(folder: Path, scan: Scan, outlined: Sequence[tuple[Patch, dict[s
         **_new_series(9002, "Nodule measurements", model),
     )
     _save(document, folder / "sr.dcm")
+    return []
 
 
 def _source(path: str, series_uid: str) -> pydicom.Dataset:
@@ -144,4 +149,5 @@ def _new_series(number: int, description: str, model: Model) -> dict[str, Any]:
 
 def _save(dataset: pydicom.Dataset, path: Path) -> None:
     dataset.SpecificCharacterSet = "ISO_IR 192"
-    dataset.save_as(path)
+    with atomic_path(path) as partial:
+        dataset.save_as(partial)

@@ -1,76 +1,47 @@
-"""A scan's result folder: where it goes, how it appears at once, and reading it back."""
+"""The files of a scan's result folder, and having that folder to oneself."""
 
 from __future__ import annotations
 
-import hashlib
 import shutil
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+
+from filelock import FileLock
 
 from custom_nets.errors import InputError
-from lungct.files import PathLike, read_json, write_json
-from lungct.scans.read import scan_name
+from lungct.files import unused_path
 
-RESULT_FORMAT = 1
-RECORD = "result.json"
-FILES = ("mask.nii.gz", "nodules.csv", "report.html", "seg.dcm", "sr.dcm")
-
-
-def source_id(scan: PathLike, series: str = "") -> str:
-    """Tells scans apart without giving away their paths."""
-    return hashlib.sha256(repr((str(Path(scan).resolve()), series)).encode()).hexdigest()[:16]
-
-
-def result_folder(output_dir: PathLike, scan: PathLike, series: str = "", shared_name: bool = False) -> Path:
-    """`output_dir/<scan name>`, with a suffix if that name is shared or holds anything but this scan's result."""
-    folder, source = Path(str(output_dir), scan_name(scan)), source_id(scan, series)
-    if (folder / RECORD).is_file():
-        try:
-            taken = read_json(folder / RECORD)["source"] != source
-        except (InputError, KeyError, TypeError):
-            taken = True
-    else:
-        taken = folder.is_file() or any((folder / name).exists() for name in FILES)
-    suffixed = folder.with_name(f"{folder.name}-{source[:8]}")
-    return suffixed if taken or shared_name or suffixed.exists() else folder
+RECORD, MASK, TABLE, REPORT, LOCK = "result.json", "mask.nii.gz", "nodules.csv", "report.html", ".lock"
+#: In the order in which they are replaced. The table is the likeliest to be open in another program.
+FILES = (TABLE, REPORT, "seg.dcm", "sr.dcm", "rtstruct.dcm", MASK)
 
 
 @contextmanager
-def staged(folder: Path, record: dict[str, Any]) -> Iterator[Path]:
-    """Yield a hidden folder to write into. Its files and `record` replace the result only if the block finishes."""
-    staging = folder.with_name(f".partial-{record['source']}-{uuid.uuid4().hex[:8]}")
+def locked(folder: Path) -> Iterator[None]:
+    """Wait until no other process or thread is saving into the folder. A folder that stays empty is removed."""
     try:
-        for left_by_a_kill in folder.parent.glob(f".partial-{record['source']}-*"):
-            shutil.rmtree(left_by_a_kill, ignore_errors=True)
-        staging.mkdir(parents=True)
-        yield staging
-        files = sorted(path.name for path in staging.iterdir())
-        write_json(staging / RECORD, {"format": RESULT_FORMAT, **record, "files": files})
-        if not folder.exists():
-            staging.rename(folder)
-            return
-        # Other files in the folder are the user's, and stay. Until the last step, the record says "unfinished".
-        write_json(folder / RECORD, {"format": RESULT_FORMAT, "source": record["source"]})
-        for name in FILES:
-            (folder / name).unlink(missing_ok=True)
-        for name in (*files, RECORD):
-            (staging / name).replace(folder / name)
-    except OSError as error:
-        raise InputError(f"cannot write {folder}: {error.strerror or error}") from error
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / LOCK):
+            yield
+    except BaseException as error:
+        with suppress(OSError):
+            if [path.name for path in folder.iterdir()] == [LOCK]:
+                shutil.rmtree(folder)
+        if isinstance(error, OSError):
+            raise InputError(f"cannot write {folder}: {error.strerror or error}") from error
+        raise
 
 
-def read_result(folder: Path) -> dict[str, Any]:
-    """The record of a finished result."""
-    if not (folder / RECORD).is_file():
-        raise InputError(f"{folder} is not a scan's result folder: it has no {RECORD}")
-    record = read_json(folder / RECORD)
-    if not isinstance(record, dict) or record.get("format") != RESULT_FORMAT:
-        raise InputError(f"{folder / RECORD} is not of format {RESULT_FORMAT}: it may be from a newer release")
-    if "nodules" not in record:
-        raise InputError(f"{folder} is unfinished: segment that scan again")
-    return record
+def is_free(folder: Path) -> bool:
+    return not folder.is_file() and not any((folder / name).exists() for name in (RECORD, *FILES))
+
+
+def keep_earlier(folder: Path) -> Path:
+    """Copy the result into a new numbered folder under `earlier`, where it opens like any other."""
+    copy = unused_path(folder / "earlier" / "{}")
+    copy.mkdir(parents=True)
+    for name in (*FILES, RECORD):
+        if (folder / name).is_file():
+            shutil.copy2(folder / name, copy / name)
+    return copy

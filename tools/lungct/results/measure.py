@@ -19,34 +19,36 @@ CHORD_STEP = 1 / 200
 
 @dataclass(frozen=True)
 class Measurements:
-    """The two axes lie in the axial slice with the longest diameter, and are given by their ends in LPS mm."""
+    """The two axes lie in the axial slice with the longest diameter.
+
+    `long_axis` and `short_axis` are their ends in LPS mm, which a result of format 1 does not have.
+    """
 
     volume_mm3: float
     solid_volume_mm3: float
     mean_hu: float
     centre_lps: Point
-    long_axis: tuple[Point, Point]
-    short_axis: tuple[Point, Point]
-
-    @property
-    def long_axis_mm(self) -> float:
-        return float(np.linalg.norm(np.subtract(*self.long_axis)))
-
-    @property
-    def short_axis_mm(self) -> float:
-        return float(np.linalg.norm(np.subtract(*self.short_axis)))
+    long_axis_mm: float
+    short_axis_mm: float
+    mean_diameter_mm: float
+    long_axis: tuple[Point, ...] = ()
+    short_axis: tuple[Point, ...] = ()
 
 
 def measure(mask: Patch, scan: Scan) -> Measurements:
-    hu, grid = np.fmax(scan.hu(mask.region)[mask.values], -1024), scan.grid
+    hu, grid = np.fmin(np.fmax(scan.hu(mask.region)[mask.values], -1024), 32767), scan.grid
     long_axis, short_axis = axial_diameters(*to_lps_order(mask.values, grid.crop(mask.region)))
+    long_mm, short_mm = (float(np.linalg.norm(ends[1] - ends[0])) for ends in (long_axis, short_axis))
     return Measurements(
         volume_mm3=hu.size * grid.voxel_mm3,
         solid_volume_mm3=int((hu >= SOLID_HU).sum()) * grid.voxel_mm3,
         mean_hu=float(hu.mean(dtype=float)),
         centre_lps=as_point(grid.to_world(mask.voxels().mean(axis=0))),
-        long_axis=(as_point(long_axis[0]), as_point(long_axis[1])),
-        short_axis=(as_point(short_axis[0]), as_point(short_axis[1])),
+        long_axis_mm=long_mm,
+        short_axis_mm=short_mm,
+        mean_diameter_mm=(long_mm + short_mm) / 2,
+        long_axis=tuple(map(as_point, long_axis)),
+        short_axis=tuple(map(as_point, short_axis)),
     )
 
 

@@ -93,9 +93,13 @@ class Painter:
         )
 
 
+def grey(hu: np.ndarray) -> np.ndarray:
+    return np.asarray(np.interp(hu, LUNG_WINDOW_HU, (0, 255)), dtype=np.uint8)
+
+
 def _png(hu: np.ndarray) -> str:
     file = io.BytesIO()
-    Image.fromarray(np.interp(hu.T, LUNG_WINDOW_HU, (0, 255)).astype(np.uint8)).save(file, "png", compress_level=1)
+    Image.fromarray(grey(hu.T)).save(file, "png", compress_level=1)
     return base64.b64encode(file.getvalue()).decode()
 
 

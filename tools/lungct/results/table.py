@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from typing import Any
 
-from custom_nets.segmentation.nodule import Nodule
-from lungct.results.measure import Measurements
+from lungct.results.finding import Agreement, Finding
+
+Cells = dict[str, Any]
 
 COLUMNS = (
     "id",
@@ -24,30 +27,28 @@ COLUMNS = (
     "centre_z_mm",
     "mask_value",
     "note",
+    "made_by",
+    "decision",
 )
+AGREEMENT_COLUMNS = tuple(field.name for field in fields(Agreement))
 
 
-def nodule_row(nodule: Nodule, value: int, found: Measurements | None) -> dict[str, Any]:
+def columns_for(rows: Iterable[Mapping[str, Any]]) -> tuple[str, ...]:
+    return COLUMNS + AGREEMENT_COLUMNS if any(AGREEMENT_COLUMNS[0] in row for row in rows) else COLUMNS
+
+
+def nodule_row(finding: Finding) -> Cells:
     """A nodule without a mask has no figures: they are `None`, never 0."""
-    row: dict[str, Any] = {
-        **dict.fromkeys(COLUMNS),
-        "id": nodule.prompt.id,
-        "status": nodule.status,
-        "note": nodule.note,
+    row = dict.fromkeys(COLUMNS) | {
+        name: getattr(finding, name) for name in ("id", "status", "note", "made_by", "decision")
     }
-    if found is not None:
-        figures = {
-            "volume_mm3": found.volume_mm3,
-            "long_axis_mm": found.long_axis_mm,
-            "short_axis_mm": found.short_axis_mm,
-            "mean_diameter_mm": (found.long_axis_mm + found.short_axis_mm) / 2,
-            "mean_hu": found.mean_hu,
-            "solid_volume_mm3": found.solid_volume_mm3,
-            **{f"centre_{axis}_mm": mm for axis, mm in zip("xyz", found.centre_lps, strict=True)},
-        }
-        if nodule.volume_factor > 1:
-            figures["volume_low_mm3"] = found.volume_mm3 / nodule.volume_factor
-            figures["volume_high_mm3"] = found.volume_mm3 * nodule.volume_factor
+    if found := finding.measurements:
+        figures = {name: value for name, value in vars(found).items() if name in COLUMNS}
+        figures |= {f"centre_{axis}_mm": mm for axis, mm in zip("xyz", found.centre_lps, strict=True)}
+        figures |= zip(("volume_low_mm3", "volume_high_mm3"), finding.volume_interval_mm3 or (), strict=False)
         row |= {name: round(figure, 1) for name, figure in figures.items()}
-        row |= {"diameter_plane": "axial", "mask_value": value}
+        row |= {"diameter_plane": "axial", "mask_value": None if finding.decision == "rejected" else finding.value}
+    if finding.agreement:
+        digits = {"dice": 3, "surface_distance_mm": 2}
+        row |= {name: value and round(value, digits.get(name, 1)) for name, value in vars(finding.agreement).items()}
     return row

@@ -1,0 +1,140 @@
+"""One nodule of a result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from custom_nets.geometry import Patch
+from custom_nets.prompts.prompt import Point, Prompt
+from custom_nets.scan import Scan
+from custom_nets.segmentation.coverage import coverage_notes
+from custom_nets.segmentation.nodule import Nodule, Status
+from lungct.bundle import Model
+from lungct.results.measure import Measurements, measure
+from lungct.results.pictures import Picture
+
+Maker = Literal["model", "import", "edit"]
+Decision = Literal["", "accepted", "rejected"]
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How a model's outline compares with one from elsewhere. Without an outline there is no distance."""
+
+    model_volume_mm3: float
+    dice: float
+    surface_distance_mm: float | None
+    volume_difference_percent: float
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A nodule, or a prompt at which there was none. `result.json` stores these fields.
+
+    Attributes:
+        value: its value in the mask file.
+        prompt: with every correction. An imported outline may have none, and format 1 did not store it.
+        mask: on the scan's grid, trimmed.
+        made_by: who drew the mask.
+        model: which model answered the prompt.
+        decision: a person's. A rejected finding keeps its mask here, and is in no mask file.
+        listed: it came from a cohort's list, which may therefore change it or leave it out.
+        stale: the mask has been changed, and the measurements and the picture are still those of the earlier one.
+    """
+
+    id: str
+    value: int
+    status: Status
+    note: str = ""
+    prompt: Prompt | None = None
+    mask: Patch | None = None
+    made_by: Maker = "model"
+    model: Model | None = None
+    decision: Decision = ""
+    listed: bool = False
+    stale: bool = False
+    measurements: Measurements | None = None
+    volume_interval_mm3: tuple[float, float] | None = None
+    agreement: Agreement | None = None
+    picture: Picture | None = None
+
+    @classmethod
+    def outlined(cls, nodule: Nodule, value: int, scan: Scan) -> Finding:
+        """A model's answer, measured."""
+        found, factor = nodule.mask and measure(nodule.mask, scan), nodule.volume_factor
+        interval = (found.volume_mm3 / factor, found.volume_mm3 * factor) if found and factor > 1 else None
+        prompt, status, note = nodule.prompt, nodule.status, nodule.note
+        return cls(
+            prompt.id, value, status, note, prompt, nodule.mask, measurements=found, volume_interval_mm3=interval
+        )
+
+    @property
+    def shown_mask(self) -> Patch | None:
+        """The mask, if it belongs in the mask file and the DICOM files."""
+        return None if self.decision == "rejected" else self.mask
+
+    @property
+    def point_lps(self) -> Point | None:
+        return self.prompt.point_lps if self.prompt else self.measurements and self.measurements.centre_lps
+
+    def edited(self, mask: Patch | None) -> Finding:
+        """With a person's mask in place of its own. `None` says that they erased it."""
+        point = self.point_lps
+        prompt = self.prompt or (Prompt(point, self.id) if point and mask is None else None)
+        return replace(self, prompt=prompt, mask=mask, made_by="edit", stale=True)
+
+    def measured(self, scan: Scan) -> Finding:
+        """With figures that belong to its mask."""
+        found = self.mask and measure(self.mask, scan)
+        if not self.stale:
+            return replace(self, measurements=found)
+        notes = coverage_notes(scan, self.mask) if self.mask else ["the outline was erased"]
+        return replace(
+            self,
+            status="no nodule" if found is None else "review" if notes else "ok",
+            note="; ".join(notes),
+            stale=False,
+            measurements=found,
+            volume_interval_mm3=None,
+            agreement=None,
+        )
+
+
+def label_masks(findings: Sequence[Finding]) -> list[Patch | None]:
+    """The masks by their value in the mask file, from 1."""
+    shown = {finding.value: finding.shown_mask for finding in findings if finding.shown_mask}
+    return [shown.get(value) for value in range(1, max(shown, default=0) + 1)]
+
+
+def shared_voxels(first: Patch | None, second: Patch | None) -> int:
+    if first is None or second is None:
+        return 0
+    if any(a.start >= b.stop or b.start >= a.stop for a, b in zip(first.region, second.region, strict=True)):
+        return 0
+    return int((first.values & second.on(first.region)).sum())
+
+
+def same_voxels(first: Patch | None, second: Patch | None) -> bool:
+    if first is None or second is None:
+        return first is second
+    return bool(shared_voxels(first, second) == first.values.sum() == second.values.sum())
+
+
+def distinct(findings: Sequence[Finding]) -> tuple[Finding, ...]:
+    """By value, each with an id and a value of its own. Where two have the same, the earlier one keeps it."""
+    ids, values = {finding.id for finding in findings}, {finding.value for finding in findings}
+    done: dict[int, Finding] = {}
+    used: set[str] = set()
+    for finding in findings:
+        name, value, copies = finding.id, finding.value, 1
+        if value in done:
+            value = min(set(range(1, len(values) + 2)) - values)
+        while name in used or (name != finding.id and name in ids):
+            copies += 1
+            name = str(copies) if finding.id.isdigit() else f"{finding.id} ({copies})"
+        values.add(value)
+        used.add(name)
+        done[value] = replace(finding, id=name, value=value, prompt=finding.prompt and replace(finding.prompt, id=name))
+    return tuple(done[value] for value in sorted(done))

@@ -1,0 +1,138 @@
+"""What a new run does to a scan's earlier findings: a person's work stays, and the rest is replaced."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from custom_nets.geometry import Grid, Patch, gap_mm
+from custom_nets.prompts.prompt import Point
+from custom_nets.segmentation.outliner import NEAR_MISS_MM
+from lungct.results.finding import Agreement, Finding, distinct, same_voxels, shared_voxels
+from lungct.training.scores import score
+
+#: Prompts this close are the same click.
+SAME_POINT_MM = 0.01
+
+
+@dataclass(frozen=True)
+class Merged:
+    """`kept` are the earlier findings that stay. `superseded` says that a person's work gave way to their new work."""
+
+    findings: tuple[Finding, ...]
+    kept: tuple[Finding, ...]
+    superseded: bool
+
+
+def merge(earlier: Sequence[Finding], fresh: Sequence[Finding], grid: Grid, listed: bool = False) -> Merged:
+    """`listed` says that the fresh findings come from a cohort's list, which overrules nothing done by hand."""
+    importing = any(finding.made_by == "import" for finding in fresh)
+    twins = _pair(earlier, fresh, grid)
+    kept, taken, superseded = [], set(), False
+    for index, old in enumerate(earlier):
+        twin = fresh[twins[index]] if index in twins else None
+        if _stays(old, twin, listed, importing):
+            kept.append(_carried_over(old, twin, grid))
+            taken.add(twins.get(index))
+        elif not (listed and old.listed) and _holds_work(old):
+            superseded |= not (twin and old.made_by == twin.made_by == "model" and _clicks(old) <= _clicks(twin))
+    others = [_clear_of(finding, kept) for index, finding in enumerate(fresh) if index not in taken]
+    return Merged(distinct([*kept, *others]), tuple(kept), superseded)
+
+
+def _clicks(finding: Finding) -> set[tuple[bool, Point]]:
+    prompt = finding.prompt
+    return {(True, p) for p in prompt.include_lps} | {(False, p) for p in prompt.exclude_lps} if prompt else set()
+
+
+def _holds_work(finding: Finding) -> bool:
+    """An outline of format 1 has no prompt, and may have had corrections."""
+    unknown = finding.prompt is None and finding.mask is not None
+    return bool(finding.decision or finding.made_by != "model" or _clicks(finding) or unknown)
+
+
+def _stays(old: Finding, twin: Finding | None, listed: bool, importing: bool) -> bool:
+    if twin and twin.made_by == "import" and not listed:  # They asked for this very outline to be measured.
+        return _holds_work(old) and old.made_by != "model" and same_voxels(old.mask, twin.mask)
+    if old.decision or old.made_by == "edit":
+        return True
+    if listed and old.listed:
+        return False
+    if old.made_by == "import":
+        return listed or not importing
+    if listed:
+        redone = twin and twin.made_by == "model" and _same_point(old, twin) and _clicks(old) <= _clicks(twin)
+        return (_holds_work(old) and (old.prompt is None or not redone)) or (old.mask is not None and not redone)
+    if not _holds_work(old) or (old.listed and old.prompt is None):
+        return False
+    return twin is None or (_clicks(twin) < _clicks(old) if old.prompt else not _clicks(twin))
+
+
+def _same_point(first: Finding, second: Finding) -> bool:
+    if first.prompt is None or second.prompt is None:
+        return False
+    return bool(np.linalg.norm(np.subtract(first.prompt.point_lps, second.prompt.point_lps)) <= SAME_POINT_MM)
+
+
+def _likeness(old: Finding, new: Finding, grid: Grid) -> float:
+    """Above 0 if they are the same nodule. Ids do not say so, since they are numbered in the order of the clicks."""
+    if old.mask and new.mask:
+        share = shared_voxels(old.mask, new.mask) / min(old.mask.values.sum(), new.mask.values.sum())
+        return 2 * _same_point(old, new) + (share if share >= 0.5 else 0)
+    mask, point = (old.mask, new.point_lps) if old.mask else (new.mask, old.point_lps)
+    if _same_point(old, new) or mask is None or point is None:
+        return 2 * _same_point(old, new)
+    near = grid.crop(grid.widen(mask.region, NEAR_MISS_MM)).contains(point)
+    return 0.25 * bool(near and gap_mm(mask, grid, point) <= NEAR_MISS_MM)
+
+
+def _pair(earlier: Sequence[Finding], fresh: Sequence[Finding], grid: Grid) -> dict[int, int]:
+    likeness = [(-_likeness(old, new, grid), i, j) for i, old in enumerate(earlier) for j, new in enumerate(fresh)]
+    twins: dict[int, int] = {}
+    for unlike, i, j in sorted(likeness):
+        if unlike < 0 and i not in twins and j not in twins.values():
+            twins[i] = j
+    return twins
+
+
+def _carried_over(old: Finding, twin: Finding | None, grid: Grid) -> Finding:
+    """It takes a name in place of a number, and a list's place. An outline from elsewhere is scored against."""
+    if twin is None:
+        return old
+    by_hand = bool(old.decision) or old.made_by != "model"
+    if old.id.isdigit() and (not twin.id.isdigit() or (twin.listed and not by_hand)):
+        old = replace(old, id=twin.id)
+    if twin.listed and not by_hand:
+        old = replace(old, value=twin.value)
+    if old.made_by == "import" and old.mask and twin.prompt:
+        scored = twin.agreement if twin.made_by == "import" else agreement(twin.mask, old.mask, grid)
+        if twin.made_by == "model" or same_voxels(old.mask, twin.mask):
+            old = replace(old, prompt=twin.prompt, model=twin.model, agreement=scored)
+    return old
+
+
+def agreement(outline: Patch | None, reference: Patch, grid: Grid) -> Agreement:
+    scores = score(outline, reference, grid)
+    return Agreement(
+        model_volume_mm3=0.0 if outline is None else int(outline.values.sum()) * grid.voxel_mm3,
+        dice=scores["dice"],
+        surface_distance_mm=None if outline is None else scores["asd_mm"],
+        volume_difference_percent=100 * scores["volume_error"],
+    )
+
+
+def _clear_of(finding: Finding, kept: Sequence[Finding]) -> Finding:
+    """No voxel is counted twice, and it is never a person's outline that gives way."""
+    for other in kept:
+        mask, shared = finding.mask, shared_voxels(finding.mask, other.shown_mask)
+        if not (shared and mask and other.mask):
+            continue
+        if shared >= 0.5 * mask.values.sum():
+            note = f"the same nodule as {other.id}"
+            return replace(finding, status="duplicate", note=note, mask=None, volume_interval_mm3=None, agreement=None)
+        rest = Patch(mask.region, mask.values & ~other.mask.on(mask.region)).trimmed()
+        note = "; ".join(filter(None, (finding.note, f"it touches {other.id}")))
+        finding = replace(finding, status="review", note=note, mask=rest, volume_interval_mm3=None)
+    return finding
