@@ -41,8 +41,10 @@ def days_between(before: ScanResult, after: ScanResult) -> int:
     return days
 
 
-def _side(finding: Finding) -> Cells:
+def _side(finding: Finding | None) -> Cells | None:
     """Figures that are out of date, or were rejected, are not compared."""
+    if finding is None:
+        return None
     if finding.stale or finding.decision == "rejected":
         note = STALE if finding.stale else "it was rejected"
         finding = replace(finding, status="review", note=note, measurements=None)
@@ -50,7 +52,7 @@ def _side(finding: Finding) -> Cells:
 
 
 def change(name: str, before: Finding | None, after: Finding | None, days: float) -> Cells:
-    sides = {"before": before and _side(before), "after": after and _side(after)}
+    sides = {"before": _side(before), "after": _side(after)}
     row: Cells = {**dict.fromkeys(COLUMNS), "id": name, "days": days}
     notes = []
     for when, side in sides.items():

@@ -22,7 +22,7 @@ def pack(name: str, out: Path) -> Path:
     root = bundle_dir(name)
     Segmenter(name, device="cpu")  # Weights that are missing or do not fit are not released.
     files = {file.relative_to(root).as_posix(): file for pattern in BUNDLE_FILES for file in root.glob(pattern)}
-    for code in (Path(package.__file__).parent for package in (custom_nets, lungct)):
+    for code in (Path(package.__path__[0]) for package in (custom_nets, lungct)):
         files |= {
             file.relative_to(code.parent).as_posix(): file for pattern in CODE_FILES for file in code.glob(pattern)
         }

@@ -63,7 +63,7 @@ class Finding:
     @classmethod
     def outlined(cls, nodule: Nodule, value: int, scan: Scan) -> Finding:
         """A model's answer, measured."""
-        found, factor = nodule.mask and measure(nodule.mask, scan), nodule.volume_factor
+        found, factor = measure(nodule.mask, scan) if nodule.mask else None, nodule.volume_factor
         interval = (found.volume_mm3 / factor, found.volume_mm3 * factor) if found and factor > 1 else None
         prompt, status, note = nodule.prompt, nodule.status, nodule.note
         return cls(
@@ -77,7 +77,9 @@ class Finding:
 
     @property
     def point_lps(self) -> Point | None:
-        return self.prompt.point_lps if self.prompt else self.measurements and self.measurements.centre_lps
+        if self.prompt:
+            return self.prompt.point_lps
+        return self.measurements.centre_lps if self.measurements else None
 
     def edited(self, mask: Patch | None) -> Finding:
         """With a person's mask in place of its own. `None` says that they erased it."""
@@ -87,7 +89,7 @@ class Finding:
 
     def measured(self, scan: Scan) -> Finding:
         """With figures that belong to its mask."""
-        found = self.mask and measure(self.mask, scan)
+        found = measure(self.mask, scan) if self.mask else None
         if not self.stale:
             return replace(self, measurements=found)
         notes = coverage_notes(scan, self.mask) if self.mask else ["the outline was erased"]
