@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,18 +14,27 @@ from custom_nets.errors import InputError
 from custom_nets.geometry import RAS_LPS, Grid, Region
 
 AIR_HU = -1000.0
-MAX_VOXELS = 8 * 1024**3
+#: Scanners pad what is outside their field of view with values below the first of these. Readers pad with the second.
+NO_DATA_BELOW_HU, PADDING_HU = -1500.0, -2048.0
 
 
 @dataclass(frozen=True)
 class ScanInfo:
-    """What the file says besides its voxels. Hounsfield units are `stored * slope + intercept`."""
+    """What the file says besides its voxels. Hounsfield units are `stored * slope + intercept`.
+
+    Attributes:
+        notes: what the user should know of how it was read. They hold no path, name or UID.
+        gaps: the places along the third axis of each two real slices that have a gap or a seam between them.
+        placed: False if the file gives only a voxel size, and programs differ on where it lies.
+    """
 
     slope: float = 1.0
     intercept: float = 0.0
     date: str = ""
     series_uid: str = ""
     notes: tuple[str, ...] = ()
+    gaps: tuple[tuple[float, float], ...] = ()
+    placed: bool = True
     dicom_files: tuple[str, ...] = ()
 
 
@@ -69,33 +77,3 @@ class Scan:
         voxels = image.as_tensor().detach().cpu().numpy().reshape(image.shape[-3:])
         affine = RAS_LPS @ image.affine.cpu().numpy().reshape(4, 4)
         return cls(voxels, affine, image.meta.get("scan_info", ScanInfo()))
-
-
-def check_shape(shape: Sequence[int], name: object) -> None:
-    """Refuse a header before its voxels are read."""
-    size = " x ".join(map(str, shape))
-    if len(shape) < 3 or any(n != 1 for n in shape[3:]) or min(shape) < 1:
-        raise InputError(f"{name} is not one 3D scan: its size is {size}")
-    if math.prod(int(n) for n in shape) > MAX_VOXELS:
-        raise InputError(f"{name} claims {size} voxels, more than the limit of {MAX_VOXELS:,}")
-
-
-def check_ct(scan: Scan, name: object) -> None:
-    """Refuse a scan whose geometry or values cannot be a CT of the lungs in mm and Hounsfield units."""
-    spacing = scan.grid.spacing_mm
-    if not np.isfinite(scan.affine_lps).all() or scan.grid.voxel_mm3 < 0.1 * spacing.prod() or spacing.min() == 0:
-        raise InputError(f"{name} has no usable geometry: its affine is {scan.affine_lps[:3].round(4).tolist()}")
-    if spacing.min() < 0.04 or spacing.max() > 20:
-        raise InputError(f"{name} has voxels of {spacing.round(5).tolist()} mm, outside the limits of 0.04 to 20 mm")
-    x, y, z = (slice(None, None, max(1, n // 40)) for n in scan.voxels.shape)
-    sample = scan.hu((x, y, z))
-    sample = sample[np.isfinite(sample)]
-    if sample.size == 0:
-        raise InputError(f"{name} is not in Hounsfield units (HU): its values are NaN")
-    # With padding, a shifted scan has negative values too. Its soft tissue is near 1,024, and it has no lung.
-    shifted = ((sample > 900) & (sample < 1150)).mean() > 0.1 and ((sample > -950) & (sample < -300)).mean() < 0.01
-    if sample.min() > -300 or shifted:
-        raise InputError(
-            f"{name} is not in Hounsfield units (HU): its values run from {sample.min():g} to {sample.max():g}, "
-            "where air should be -1000 and water 0. Use the CT as it was before any scaling or shift"
-        )

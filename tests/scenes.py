@@ -95,6 +95,57 @@ def save_dicom(scan, folder, edit=lambda dataset, k: None, suffix=".dcm", **tags
     return paths
 
 
+def save_enhanced(scan, path, edit=lambda dataset: None):
+    """One multi-frame Enhanced CT file, with its frames shuffled and an intercept for each."""
+
+    def group(**sequences):
+        item = Dataset()
+        for name, tags in sequences.items():
+            setattr(item, f"{name}Sequence", [Dataset()])
+            getattr(item, f"{name}Sequence")[0].update(tags)
+        return item
+
+    d, spacing = Dataset(), scan.grid.spacing_mm
+    d.file_meta = FileMetaDataset()
+    d.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
+    d.SOPClassUID = pydicom.uid.EnhancedCTImageStorage
+    d.StudyInstanceUID, d.SeriesInstanceUID, d.FrameOfReferenceUID = (pydicom.uid.generate_uid() for _ in range(3))
+    d.Modality, d.ImageType, d.SeriesNumber, d.InstanceNumber = "CT", ["ORIGINAL", "PRIMARY", "VOLUME", "NONE"], 3, 1
+    d.update({**PATIENT, "AcquisitionDateTime": "20250101120000"})
+    cosines = (scan.affine_lps[:3, :2] / spacing[:2]).T.round(8).ravel().tolist()
+    d.SharedFunctionalGroupsSequence = [
+        group(
+            PixelMeasures={"PixelSpacing": spacing[1::-1].round(6).tolist(), "SliceThickness": round(spacing[2], 4)},
+            PlaneOrientation={"ImageOrientationPatient": cosines},
+        )
+    ]
+    order = np.random.default_rng(0).permutation(scan.voxels.shape[2]).tolist()
+    d.PerFrameFunctionalGroupsSequence = [
+        group(
+            PlanePosition={"ImagePositionPatient": scan.grid.to_world((0, 0, k)).round(6).tolist()},
+            PixelValueTransformation={"RescaleSlope": 1, "RescaleIntercept": -1100 - k, "RescaleType": "HU"},
+            FrameContent={"StackID": "1", "InStackPositionNumber": k + 1},
+        )
+        for k in order
+    ]
+    d.set_pixel_data(np.stack([scan.voxels[:, :, k].T + 1100 + k for k in order]).astype(np.uint16), "MONOCHROME2", 16)
+    edit(d)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    d.save_as(path, enforce_file_format=True)
+    return path
+
+
+def assert_same_scan(found, expected):
+    np.testing.assert_array_equal(found.hu(found.grid.whole), expected.voxels)
+    np.testing.assert_allclose(found.affine_lps, expected.affine_lps, atol=1e-4)
+
+
+def slices_of(scan, ks):
+    """A range of a scan's slices, where they were."""
+    affine = make_affine(scan.affine_lps[:3, :3] * (1, 1, ks.step), scan.grid.to_world((0, 0, ks.start)))
+    return Scan(scan.voxels[:, :, ks], affine)
+
+
 def training_folder(folder, patients=6, validation=2):
     """Crops with one lesion each, of random size and place."""
     random, entries = np.random.default_rng(0), []

@@ -13,10 +13,11 @@ from monai.transforms import MapTransform
 
 from custom_nets.errors import InputError
 from custom_nets.prompts.prompt import Prompt, Prompts, as_point
-from custom_nets.scan import Scan, check_ct
+from custom_nets.scan import Scan
 from lungct.prompts.files import read_prompts
 from lungct.prompts.frames import place
 from lungct.prompts.viewer import viewer_prompt
+from lungct.scans.checks import check_ct
 
 
 class AttachPromptsd(MapTransform):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import zlib
 from pathlib import Path
+from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -12,40 +12,75 @@ from nibabel.spatialimages import HeaderDataError
 
 from custom_nets.errors import InputError, one_line
 from custom_nets.geometry import RAS_LPS
-from custom_nets.scan import Scan, ScanInfo, check_shape
-from lungct.scans.inflate import CHUNK_BYTES, InflateError, gzip_reader
+from custom_nets.scan import Scan, ScanInfo
+from lungct.scans.checks import check_shape
+from lungct.scans.inflate import STREAM_ERRORS, gzip_reader, read_voxels
 
-MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+#: By the low three bits of `xyzt_units`: metres and microns. Anything else is mm.
+MM_PER_UNIT = {1: 1000.0, 3: 0.001}
+SCANNER_CODE = 1
 
 
 def read_nifti(path: Path) -> Scan:
     try:
-        image = nib.load(path)
+        image: Any = nib.load(path)
         if not isinstance(image, nib.Nifti1Image):
             raise InputError(f"{path} is not a NIfTI volume")
         check_shape(image.shape, path)
-        voxels = _read_voxels(path, image)
-    except (OSError, EOFError, zlib.error, InflateError, ImageFileError, HeaderDataError) as error:
+        if image.get_data_dtype().kind not in "iuf":
+            raise InputError(f"{path} holds colours or complex numbers, not CT values")
+        affine, notes = _affine_lps(image.header, path)
+        stored: Any = image.dataobj
+        with gzip_reader.open(path, "rb") if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            file.read(stored.offset)
+            voxels = read_voxels(file, image.shape[:3], image.get_data_dtype())
+    except InputError:
+        raise
+    except (*STREAM_ERRORS, ImageFileError, HeaderDataError, ValueError) as error:
         raise InputError(f"cannot read {path}, which is damaged or truncated: {one_line(error)}") from error
-    affine = RAS_LPS @ image.affine
-    affine[:3] *= MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)
-    return Scan(voxels, affine, ScanInfo(float(image.dataobj.slope), float(image.dataobj.inter)))  # type: ignore[attr-defined]
+    placed = bool(image.header["qform_code"] or image.header["sform_code"])
+    return Scan(voxels, affine, ScanInfo(float(stored.slope), float(stored.inter), notes=notes, placed=placed))
 
 
-def _read_voxels(path: Path, image: nib.Nifti1Image) -> np.ndarray:
-    """Read straight into the final array, so that the scan is in memory once."""
-    dtype = image.get_data_dtype()
-    if dtype.kind not in "iuf":
-        raise InputError(f"{path} holds colours or complex numbers, not CT values")
-    voxels = np.empty(image.shape[:3][::-1], dtype)
-    buffer = voxels.reshape(-1).view(np.uint8).data
-    with gzip_reader.open(path, "rb") if path.suffix.lower() == ".gz" else path.open("rb") as file:
-        file.read(image.dataobj.offset)  # type: ignore[attr-defined]
-        for start in range(0, len(buffer), CHUNK_BYTES):
-            chunk = buffer[start : start + CHUNK_BYTES]
-            if file.readinto(chunk) != len(chunk):
-                raise EOFError("the file ends before its last voxel")
-        file.read(1)  # Reaches gzip's checksum.
-    if not dtype.isnative:
-        voxels = voxels.byteswap(inplace=True).view(dtype.newbyteorder())
-    return voxels.T
+def _affine_lps(header: Any, path: Path) -> tuple[np.ndarray, tuple[str, ...]]:
+    to_mm = np.diag([*[MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)] * 3, 1])
+    forms = {"qform": header.get_qform(coded=True)[0], "sform": header.get_sform(coded=True)[0]}
+    forms = {name: to_mm @ RAS_LPS @ form for name, form in forms.items() if form is not None}
+    if not forms:
+        note = "The file has no orientation. It was read as ITK and 3D Slicer read it: left and right may be swapped."
+        return to_mm @ np.diag([*header.get_zooms()[:3], 1]), (note,)
+    if len(forms) == 1 or _agree(forms["qform"], forms["sform"]):
+        return forms["sform" if "sform" in forms else "qform"], ()
+    reasons = _preferences(header)
+    if len(reasons) != 1:
+        qform, sform = ((form[:3].round(3) + 0).tolist() for form in forms.values())
+        raise InputError(
+            f"{path} has a qform and an sform that differ, so programs place it differently. As LPS affines, the qform "
+            f"is {qform} and the sform {sform}. Set the code of the wrong one to 0"
+        )
+    ((name, reason),) = reasons.items()
+    return forms[name], (f"The file's qform and sform differ. The {name} was used, because {reason}.",)
+
+
+def _agree(qform: np.ndarray, sform: np.ndarray) -> bool:
+    """As far as a quaternion can: it holds no shear, and loses precision near half a turn."""
+    spacing = np.linalg.norm(sform[:3, :3], axis=0)
+    if not spacing.min() > 0:
+        return False
+    cosines = sform[:3, :3] / spacing
+    shear = np.abs(cosines.T @ cosines - np.eye(3)).max()
+    axes_agree = np.abs(qform[:3, :3] / spacing - cosines).max() <= 2e-3 + min(2 * shear, 0.6)
+    return bool(axes_agree and np.abs(qform[:3, 3] - sform[:3, 3]).max() <= 0.1 * spacing.min())
+
+
+def _preferences(header: Any) -> dict[str, str]:
+    """The forms that the rest of the header speaks for, and why."""
+    reasons, pixdim = {}, np.array(header.get_zooms()[:3])
+    if not np.allclose(np.linalg.norm(header.get_sform()[:3, :3], axis=0), pixdim, rtol=2e-3):
+        if (pixdim == 1).all() and not header.get_qform()[:3, 3].any():
+            return {"sform": "the qform and pixdim were never filled in"}
+        reasons["qform"] = "the sform does not have the voxel size in pixdim"
+    from_scanner = [name for name in ("qform", "sform") if header[f"{name}_code"] == SCANNER_CODE]
+    if len(from_scanner) == 1:
+        reasons[from_scanner[0]] = "its code says that it is the scanner's"
+    return reasons

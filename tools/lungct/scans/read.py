@@ -5,8 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 
 from custom_nets.errors import InputError
-from custom_nets.scan import Scan, check_ct
+from custom_nets.scan import Scan
 from lungct.files import PathLike
+from lungct.scans.checks import check_ct
+from lungct.scans.itk_files import read_itk
 from lungct.scans.nifti import read_nifti
 
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
@@ -33,11 +35,9 @@ def read_volume(path: PathLike, series: str = "") -> Scan:
     name = path.name.lower() if path.is_file() else ""
     if name.endswith(NIFTI_SUFFIXES):
         return read_nifti(path)
-    # Imported on demand: a NIfTI user neither waits for ITK and pydicom nor needs them.
     if name.endswith(ITK_SUFFIXES):
-        from lungct.scans.itk_files import read_itk
-
         return read_itk(path)
+    # Imported on demand: it needs pydicom 3, which MONAI Label's environment cannot have.
     from lungct.scans.dicom import read_dicom
 
     return read_dicom(path, series)

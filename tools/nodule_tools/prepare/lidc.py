@@ -9,7 +9,7 @@ import pydicom
 
 from custom_nets.errors import InputError
 from custom_nets.scan import Scan
-from lungct.scans.dicom_series import read_header
+from lungct.scans.dicom_headers import read_header
 from nodule_tools.prepare.case import Case, Faults, Readings, find_files
 from nodule_tools.prepare.lidc_xml import SeriesAnnotations, read_annotations
 from nodule_tools.prepare.outlines import lidc_nodules
