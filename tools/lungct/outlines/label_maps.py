@@ -13,6 +13,7 @@ from custom_nets.errors import InputError
 from custom_nets.geometry import Grid, Patch, bounding_region, make_region, region_bounds
 from custom_nets.scan import Scan
 from lungct.outlines.structure import Drawing, Shape, Structure
+from lungct.scans.itk_files import read_layers
 from lungct.scans.read import read_volume
 
 MAX_VALUES = 2000
@@ -84,8 +85,6 @@ def _slicer_segments(path: Path) -> list[dict[str, str]]:
 
 def _read_slicer(path: Path, segments: list[dict[str, str]]) -> Drawing:
     """Segments that overlap are in different layers. Before Slicer 4.11, each had a layer of its own."""
-    from lungct.outlines.layers import read_layers  # ITK takes seconds to load.
-
     layers = read_layers(path)
     masks, structures = [_masks(layer, path) for layer in layers], []
     for index, segment in enumerate(segments):

@@ -13,4 +13,8 @@ def detection_prompts(result: dict[str, Any], min_score: float) -> list[Prompt]:
     A detector's box is often too tight, so it sets the zoom but does not bound the mask.
     """
     scored = sorted(zip(result["label_scores"], result["box"], strict=True), reverse=True)
-    return [Prompt(as_point(box[:3]), size_mm=max(as_point(box[3:]))) for score, box in scored if score >= min_score]
+    return [
+        Prompt(as_point(box[:3]), size_mm=max(as_point(box[3:])), score=score)
+        for score, box in scored
+        if score >= min_score
+    ]

@@ -130,7 +130,8 @@ def _scans(files: Sequence[Image]) -> tuple[list[Series], list[InputError]]:
     """Also returns why images could not be placed."""
     found, faults = [], []
     for group in _by_series(files):
-        images, planes = [], []
+        images: list[Image] = []
+        planes: list[Plane] = []
         for file in group:
             try:
                 images += [image for image in file.frames() if not _is_picture(image)]

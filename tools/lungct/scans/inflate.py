@@ -17,10 +17,11 @@ except ImportError:
     import gzip as gzip_reader  # type: ignore[no-redef]
     import zlib as inflater  # type: ignore[no-redef]
 
-STREAM_ERRORS: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error, inflater.error)  # type: ignore[assignment]
+InflateError: type[Exception] = inflater.error  # type: ignore[assignment]
+STREAM_ERRORS = (OSError, EOFError, zlib.error, InflateError)
 CHUNK_BYTES = 1 << 20
 
-__all__ = ["CHUNK_BYTES", "STREAM_ERRORS", "ZlibReader", "gzip_reader", "read_voxels"]
+__all__ = ["CHUNK_BYTES", "STREAM_ERRORS", "ZlibReader", "gzip_reader", "inflater", "read_voxels"]
 
 
 class ZlibReader(io.RawIOBase):
