@@ -20,7 +20,7 @@ from monai.bundle import ConfigParser
 from benchmarks.peer import SIZE, Peer
 from benchmarks.tables import table
 from benchmarks.timing import command, enlarged, linked, medians, peak_gb
-from lungct.prompts.csv_files import read_csv_prompts
+from lungct.prompts.files import Query, read_prompts
 from lungct.scans.read import read_scan
 from lungct.tables import write_table
 from lungct.training.loaders import prepare_views
@@ -38,7 +38,7 @@ class Benchmark:
 
     def __init__(self, args: argparse.Namespace) -> None:
         self.args, self.out, self.scan = args, args.out.resolve(), read_scan(args.series)
-        self.points = [p.point_lps for p in read_csv_prompts(args.prompts, args.series, "", one_of_many=False)]
+        self.points = [p.point_lps for p in read_prompts(args.prompts)(Query(args.series))[0]]
         self.small = enlarged(self.scan, (512, 512, 300), self.out / "scans" / "small.nii.gz")
 
     @property

@@ -9,9 +9,10 @@ from pathlib import Path
 from custom_nets.errors import InputError
 from custom_nets.prompts.prompt import Prompt
 from lungct.files import read_json
-from lungct.prompts.csv_files import listed_path, prompts_from_rows
+from lungct.prompts.csv_files import prompts_from_rows
 from lungct.prompts.detector import detection_prompts
 from lungct.prompts.files import expecting_prompts
+from lungct.prompts.paths import listed_path
 from lungct.results.folder import RECORD
 from lungct.results.identity import Source
 from lungct.scans.read import ITK_SUFFIXES, NIFTI_SUFFIXES

@@ -1,87 +1,90 @@
-"""Prompts from tables: plain, LUNA16's and LNDb's."""
+"""Prompts from a table's rows: plain, LUNA16's, LNDb's, Slicer's and our own results'."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from custom_nets.errors import InputError
-from custom_nets.prompts.prompt import Prompt, as_point
-from lungct.scans.read import scan_name
-from lungct.tables import Row, read_table
+from custom_nets.prompts.prompt import Point, Prompt, as_point
+from lungct.tables import Row
 
-LAYOUTS = (("x", "y", "z"), ("seriesuid", "coordX", "coordY", "coordZ"))
+SLICER_RAS, SLICER_LPS = ("r", "a", "s"), ("l", "p", "s")
+CENTRE = ("centre_x_mm", "centre_y_mm", "centre_z_mm")
+#: The columns that hold a point. A table that has several of these is read by the first.
+POINT_LAYOUTS = (("x", "y", "z"), ("coordx", "coordy", "coordz"), SLICER_RAS, SLICER_LPS, CENTRE)
+#: The columns that hold a scan's path, likewise.
+SCAN_COLUMNS = ("image", "path", "filename", "scan", "file", "filepath", "image_path", "file_path", "file_name")
+#: The columns that a prompt is made from, which need not be carried into a table of results.
+PROMPT_COLUMNS = (*(name for layout in POINT_LAYOUTS for name in layout), "id", "click", "diameter_mm")
+
+
+def scan_column(row: Row) -> str | None:
+    return next((name for name in SCAN_COLUMNS if name in row.cells), None)
+
+
+def _layout(row: Row) -> tuple[str, ...]:
+    return next((layout for layout in POINT_LAYOUTS if set(layout) <= set(row.cells)), ())
+
+
+def has_point(row: Row) -> bool:
+    return any(map(row.text, _layout(row)))
+
+
+def frame_of(rows: Sequence[Row], frame: str) -> str:
+    """The frame of these rows' prompts: LPS if their columns' names give them one, and otherwise the user's."""
+    return "lps" if rows and _layout(rows[0]) in (SLICER_RAS, SLICER_LPS, CENTRE) else frame
 
 
 def prompts_from_rows(rows: Sequence[Row]) -> list[Prompt]:
-    """A nodule for each row. With a `click` column, the rows that share an id are one nodule's clicks."""
-    prompts: list[Prompt] = []
-    first_with_id: dict[str, int] = {}
-    for row in rows:
-        point = as_point([row.number(axis if "x" in row.cells else f"coord{axis}") for axis in "xyz"])
-        name, click = row.text("id") or _finding(row), row.text("click").casefold()
+    return [prompt for prompt, _ in prompts_with_rows(rows)]
+
+
+def prompts_with_rows(rows: Sequence[Row]) -> list[tuple[Prompt, Row]]:
+    """A nodule for each row, with that row. With a `click` column, rows that share an id are one nodule's clicks."""
+    found: list[tuple[Prompt, Row]] = []
+    with_id: dict[str, list[int]] = {}
+    corrections = []
+    for row in filter(_is_nodule, rows):
+        point, name, click = _point(row), _name(row), row.text("click").casefold()
         if click not in ("", "include", "exclude"):
             raise InputError(f"{row.where}: click must be include or exclude, but is {click!r}")
-        if click and name in first_with_id:
-            index = first_with_id[name]
-            prompts[index] = prompts[index].corrected(point, include=click == "include")
+        if click and name in with_id:
+            prompt, first = found[with_id[name][0]]
+            found[with_id[name][0]] = prompt.corrected(point, include=click == "include"), first
+            corrections.append((row, name, click))
         elif click == "exclude":
             raise InputError(f"{row.where}: an exclude click must follow a row with the same id that is on the nodule")
         else:
-            first_with_id.setdefault(name, len(prompts))
-            prompts.append(
-                Prompt(point, name, size_mm=max(row.number("diameter_mm"), 0) if row.text("diameter_mm") else 0)
-            )
-    return prompts
+            with_id.setdefault(name, []).append(len(found))
+            size_mm = max(row.number("diameter_mm"), 0) if row.text("diameter_mm") else 0
+            found.append((Prompt(point, name, size_mm=size_mm), row))
+    for row, name, click in corrections:
+        if len(with_id[name] if name else found) > 1:
+            fault = f"the id {name!r}, which several nodules have" if name else "no id, and there are several nodules"
+            raise InputError(f"{row.where}: the {click} click has {fault}. Give it and its nodule an id of their own")
+    return found
 
 
-def _finding(row: Row) -> str:
-    """LNDb numbers findings by reader, except in the table that joins the readers."""
+def _point(row: Row) -> Point:
+    x, y, z = map(row.number, _layout(row))
+    return as_point((-x, -y, z) if _layout(row) == SLICER_RAS else (x, y, z))
+
+
+def _name(row: Row) -> str:
+    if row.text("id"):
+        return row.text("id")
+    if _layout(row) in (SLICER_RAS, SLICER_LPS):
+        return row.text("label")
+    # LNDb numbers findings by reader, except in the table that joins the readers.
     if row.text("radid") and "radfindingid" not in row.cells:
         return f"rad{row.text('radid')}-{row.text('findingid')}"
     return row.text("findingid")
 
 
-def listed_path(text: str, table: Path) -> Path:
-    """A path in a table is relative to the table or, if nothing is there, to the working directory."""
-    beside = table.parent / Path(text).expanduser()
-    return (beside if beside.exists() or not Path(text).exists() else Path(text)).resolve()
-
-
-def naming_scan(listed: Sequence[str], table: Path, scan: Path | None) -> set[str]:
-    """Those of the listed paths that mean this scan: by where it is or, failing that, by its name."""
-    distinct = set(listed) - {""}
-    if scan is None:
-        matches = distinct
-    else:
-        resolved = scan.resolve()
-        exact = {text for text in distinct if listed_path(text, table) == resolved}
-        if exact:
-            return exact
-        matches = {text for text in distinct if scan_name(text.replace("\\", "/")) == scan_name(scan)}
-    if len(matches) > 1:
-        raise InputError(f"{table} lists several scans that could be this one: {', '.join(sorted(matches)[:5])}")
-    return matches
-
-
-def read_csv_prompts(path: Path, scan: Path | None, series_uid: str, one_of_many: bool) -> list[Prompt]:
-    rows = read_table(path, LAYOUTS)
-    if not rows:
-        raise InputError(f"{path} has a header, but no points")
-    name = "" if scan is None else scan_name(scan)
-    if "image" in rows[0].cells:
-        mine = naming_scan([row.required("image") for row in rows], path, scan)
-        rows = [row for row in rows if row.text("image") in mine]
-    elif "seriesuid" in rows[0].cells:
-        rows = [row for row in rows if row.required("seriesuid").casefold() in (name.casefold(), series_uid)]
-    elif "lndbid" in rows[0].cells:
-        rows = [row for row in rows if f"lndb-{int(row.number('lndbid')):04d}" == name.casefold()]
-    elif one_of_many:
-        raise InputError(f"{path} needs an `image` column to say which scan each point belongs to")
-    if not rows and not one_of_many:
-        raise InputError(f"{path} has no row for the scan {name or series_uid}")
-    return prompts_from_rows([row for row in rows if not _lndb_non_nodule(row)])
-
-
-def _lndb_non_nodule(row: Row) -> bool:
-    return "lndbid" in row.cells and bool(row.text("nodule")) and row.number("nodule") == 0
+def _is_nodule(row: Row) -> bool:
+    """False for LNDb's non-nodules, Slicer's unplaced points, and our own rows with no nodule or a rejected one."""
+    if "lndbid" in row.cells and row.text("nodule"):
+        return row.number("nodule") != 0
+    if _layout(row) in (SLICER_RAS, SLICER_LPS):
+        return row.text("defined").casefold() not in ("0", "false")
+    return not (CENTRE[0] in row.cells and (not has_point(row) or row.text("decision") == "rejected"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -40,6 +40,20 @@ def locate(values: ArrayLike, frame: str, grid: Grid, name: str = "the point") -
     )
 
 
+def with_points(prompt: Prompt, change: Callable[[Point, str], Point]) -> Prompt:
+    """`change` is given each point, and what to call it."""
+    return replace(
+        prompt,
+        point_lps=change(prompt.point_lps, "the point"),
+        include_lps=tuple(change(point, "the include click") for point in prompt.include_lps),
+        exclude_lps=tuple(change(point, "the exclude click") for point in prompt.exclude_lps),
+    )
+
+
+def _located(prompt: Prompt, frame: str, grid: Grid, whose: str) -> Prompt:
+    return with_points(prompt, lambda point, name: locate(point, frame, grid, name + whose))
+
+
 def place(prompts: Sequence[Prompt], frame: str, grid: Grid) -> list[Prompt]:
     """Prompts whose points are in `frame`, in LPS mm and each with an id of its own. Boxes are in LPS already."""
     if len(prompts) > MAX_PROMPTS:
@@ -50,12 +64,6 @@ def place(prompts: Sequence[Prompt], frame: str, grid: Grid) -> list[Prompt]:
         while name in placed:
             copies += 1
             name = f"{prompt.id or number} ({copies})"
-        what = f"the point of nodule {name!r}" if prompt.id or len(prompts) > 1 else "the point"
-        placed[name] = replace(
-            prompt,
-            id=name,
-            point_lps=locate(prompt.point_lps, frame, grid, what),
-            include_lps=tuple(locate(p, frame, grid, "the include click") for p in prompt.include_lps),
-            exclude_lps=tuple(locate(p, frame, grid, "the exclude click") for p in prompt.exclude_lps),
-        )
+        whose = f" of nodule {name!r}" if prompt.id or len(prompts) > 1 else ""
+        placed[name] = _located(replace(prompt, id=name), frame, grid, whose)
     return list(placed.values())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Hashable, Mapping
 from pathlib import Path
+from string import ascii_lowercase
 from typing import Any
 
 from monai.config import KeysCollection
@@ -14,10 +15,12 @@ from monai.transforms import MapTransform
 from custom_nets.errors import InputError
 from custom_nets.prompts.prompt import Prompt, Prompts, as_point
 from custom_nets.scan import Scan
-from lungct.prompts.files import read_prompts
-from lungct.prompts.frames import place
+from lungct.prompts.detector import check_min_score
+from lungct.prompts.files import Query, read_prompts
+from lungct.prompts.frames import place, with_points
 from lungct.prompts.viewer import viewer_prompt
 from lungct.scans.checks import check_ct
+from lungct.scans.dicom_info import DicomInfo
 
 
 class AttachPromptsd(MapTransform):
@@ -26,7 +29,8 @@ class AttachPromptsd(MapTransform):
     They are taken from the first of:
 
     - a viewer's `foreground`, `background` and `roi` in the data, in voxel indices;
-    - `prompts` in the data or in the image's metadata: a file, or a list of points or of `Prompt`s, in `frame`.
+    - `prompts` in the data or in the image's metadata: a file or a `PromptsFile`, or a list of points or of
+      `Prompt`s, in `frame`.
 
     Args:
         min_score: the lowest score of a detector's box that is used.
@@ -62,11 +66,18 @@ class AttachPromptsd(MapTransform):
             )
         if isinstance(source, Prompts):
             return place(source.items, "lps", scan.grid)
+        min_score = check_min_score(request.get("min_score", self.min_score))
+        dicom = scan.info if isinstance(scan.info, DicomInfo) else None
         if isinstance(source, str | os.PathLike):
-            min_score, many = float(request.get("min_score", self.min_score)), bool(request.get("one_of_many"))
-            source, frame = read_prompts(Path(source), path, scan.info.series_uid, frame, min_score, many)
+            source = read_prompts(Path(source))
+        if callable(source):
+            series = (dicom.series_uid, dicom.label, dicom.label.rstrip(ascii_lowercase)) if dicom else ()
+            source, frame = source(Query(path, series, frame, min_score, bool(request.get("one_of_many"))))
         elif not hasattr(source, "__len__") or (
             len(source) and not isinstance(source[0], Prompt) and not hasattr(source[0], "__len__")
         ):
             source = [source]
-        return place([p if isinstance(p, Prompt) else Prompt(as_point(p)) for p in source], frame, scan.grid)
+        prompts = [p if isinstance(p, Prompt) else Prompt(as_point(p)) for p in source]
+        if dicom and frame == "voxel":  # The user counted the series' own pixels and slices.
+            prompts = [with_points(prompt, lambda point, _: as_point(dicom.to_grid(point))) for prompt in prompts]
+        return place(prompts, frame, scan.grid)

@@ -56,6 +56,7 @@ def read_dicom(path: Path, series: str = "") -> Scan:
         dicom_files=tuple(
             str(images[int(np.abs(layout.places[:, 2] - k).argmin())].path) for k in range(voxels.shape[2])
         ),
+        label=chosen.label,
         images=tuple(
             SourceImage(image.path, image.header, image.frame, position, k, (i, j))
             for image, position, (i, j, k) in zip(images, positions, layout.places.tolist(), strict=True)

@@ -39,10 +39,12 @@ class DicomInfo(ScanInfo):
     """The source of a grid that is even, orthogonal and right-handed, whatever the series was.
 
     Attributes:
+        label: what `--series` calls it: its series number, with a letter if other scans in its folder share that.
         images: the slices in use, by rising `k`.
         tilt_degrees: the angle between the slices' normal and the line through their positions.
     """
 
+    label: str = ""
     images: tuple[SourceImage, ...] = field(default=(), repr=False)
     tilt_degrees: float = 0.0
 

@@ -5,19 +5,19 @@ from __future__ import annotations
 from argparse import Namespace
 from functools import partial
 
-import pydicom
-
 from custom_nets.errors import InputError
 from custom_nets.scan import Scan
 from lungct.scans.dicom_headers import read_header
+from lungct.scans.dicom_info import DicomInfo
 from nodule_tools.prepare.case import Case, Faults, Readings, find_files
 from nodule_tools.prepare.lidc_xml import SeriesAnnotations, read_annotations
 from nodule_tools.prepare.outlines import lidc_nodules
 
 
 def _nodules(series: SeriesAnnotations, scan: Scan) -> list[Readings]:
-    uids = (pydicom.dcmread(file, specific_tags=["SOPInstanceUID"], force=True) for file in scan.info.dicom_files)
-    return lidc_nodules(series, scan.grid, {str(header.get("SOPInstanceUID")): k for k, header in enumerate(uids)})
+    assert isinstance(scan.info, DicomInfo)
+    slices = {str(image.header.get("SOPInstanceUID")): round(image.k) for image in scan.info.images}
+    return lidc_nodules(series, scan.grid, slices)
 
 
 def find_cases(args: Namespace, faults: Faults) -> list[Case]:
