@@ -8,7 +8,7 @@ from custom_nets.geometry import RAS_LPS, Grid, make_affine, make_region
 from custom_nets.scan import Scan
 from drawings import ball, circle, save_label, save_rtstruct, save_seg, save_slicer
 from lungct.outlines.choice import EmptyMaskError
-from lungct.outlines.read import list_structures, read_outlines
+from lungct.outlines.read import list_structures, read_outlines, read_values
 from lungct.scans.read import read_scan
 from scenes import CENTRE, LESION, ORIENTATIONS, overlap, reoriented, save, save_dicom, scene, truth
 
@@ -80,6 +80,13 @@ def test_values_and_distant_pieces_are_nodules(scan, lesion, tmp_path):
         assert sorted(nodule.mask.values.sum() for nodule in nodules) == [other.sum(), lesion.sum()]
 
 
+def test_the_values_of_a_cropped_mask_are_read_as_they_are(scan, lesion, tmp_path):
+    drawn, region = lesion | ball(scan.grid, ELSEWHERE, 6), make_region((5, 10, 2), (60, 58, 28))
+    masks = read_values(save_label(4 * drawn[region], scan.grid.crop(region), tmp_path / "mask.nii"), scan.grid)
+    assert list(masks) == [4]
+    assert np.array_equal(masks[4].on(scan.grid.whole), drawn)
+
+
 def test_touching_nodules_of_a_finer_grid_keep_their_volumes_and_share_no_voxel(scan, tmp_path):
     grid = Grid.centred((40, 40, 40), CENTRE, np.eye(3) * 0.45)
     label = truth(LESION, grid) * (1 + (np.indices(grid.shape).sum(axis=0) > 58))
@@ -146,6 +153,16 @@ def test_contours_of_a_sphere_on_any_planes_give_its_volume(scan, step, axes, tm
 def test_contours_on_uneven_slices_fill_the_gaps(scan, tmp_path):
     path = save_rtstruct(tmp_path / "rs.dcm", {"GTV": cylinder(5, [26, 28, 30, 33, 35])})
     assert volume(only(path, scan), scan) == pytest.approx(np.pi * 25 * 11, rel=0.005)
+
+
+def test_outlines_on_a_series_with_a_missing_slice_bridge_the_gap(scan, lesion, tmp_path):
+    files, kept = save_dicom(scan, tmp_path / "ct"), np.arange(32) != 18
+    files.pop(18).unlink()
+    gapped, heights = read_scan(tmp_path / "ct"), [scan.grid.to_world((0, 0, k))[2] for k in (16, 17, 19, 20)]
+    nodule = only(save_rtstruct(tmp_path / "rs.dcm", {"GTV": cylinder(5, heights)}), gapped)
+    assert volume(nodule, gapped) == pytest.approx(np.pi * 25 * 7.5, rel=0.005)
+    nodule = only(save_seg(tmp_path / "seg.dcm", files, lesion[:, :, kept], ["a"]), gapped)
+    assert overlap(voxels(nodule, gapped), lesion) > 0.98
 
 
 @pytest.mark.parametrize(

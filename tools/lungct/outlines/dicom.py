@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pydicom
 from pydicom.dataelem import RawDataElement
 from pydicom.errors import BytesLengthException, InvalidDicomError
@@ -17,6 +18,7 @@ from pydicom.errors import BytesLengthException, InvalidDicomError
 from custom_nets.errors import InputError, one_line
 from custom_nets.scan import Scan
 from lungct.outlines.structure import MAKER, Drawing, Shape, Structure
+from lungct.scans.dicom_info import DicomInfo
 
 FAULTS = (
     *(InvalidDicomError, BytesLengthException, OSError, EOFError, struct.error, zlib.error),
@@ -51,28 +53,29 @@ def _uids(dataset: pydicom.Dataset) -> set[str]:
     return found - {""}
 
 
-def scan_identity(scan: Scan) -> tuple[set[str], str]:
-    """A DICOM scan's series and frame of reference, and its patient's id."""
-    header = pydicom.dcmread(scan.info.dicom_files[0], stop_before_pixels=True, force=True)
-    uids = {str(header.get(keyword) or "") for keyword in ("SeriesInstanceUID", "FrameOfReferenceUID")}
-    return uids - {""}, str(header.get("PatientID") or "")
+def _uneven_slices(scan: Scan) -> np.ndarray:
+    """Where the real slices are, if the scan's grid has others between them."""
+    images = scan.info.images if isinstance(scan.info, DicomInfo) else ()
+    even = all(image.k == k for k, image in enumerate(images))
+    return np.empty((0, 3)) if even else np.array([image.position_lps for image in images])
 
 
 def read_dicom_drawing(path: Path, scan: Scan) -> Drawing:
     with _reading(path):
         dataset = pydicom.dcmread(path, force=True)
         dataset.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
-        uids, modality = _uids(dataset), dataset.get("Modality")
+        uids, modality, ours = _uids(dataset), dataset.get("Modality"), dataset.get("Manufacturer") == MAKER
+        slices_lps = np.empty((0, 3)) if ours else _uneven_slices(scan)  # Ours have the slices between, too.
         if modality == "SEG":
             from lungct.outlines.seg import seg_structures
 
-            structures = seg_structures(dataset, scan.grid)
+            structures = seg_structures(dataset, scan.grid, slices_lps)
         elif modality == "RTSTRUCT":
             from lungct.outlines.rtstruct import rtstruct_structures
 
             if "RTROIObservationsSequence" not in dataset and _cut_short(dataset):
                 raise EOFError("it ends in the middle of its contours")
-            structures = rtstruct_structures(dataset, scan.grid, scan.info.series_uid in uids)
+            structures = rtstruct_structures(dataset, scan.grid, slices_lps, scan.info.series_uid in uids)
         else:
             found = f"it is a DICOM file of modality {modality}. " if modality else ""
             raise InputError(f"{path} is not a mask: {found}Give NIfTI, NRRD, MHA, DICOM SEG or RTSTRUCT")
@@ -80,7 +83,7 @@ def read_dicom_drawing(path: Path, scan: Scan) -> Drawing:
             [replace(structure, decode=partial(_decode, structure, path)) for structure in structures],
             uids=frozenset(uids),
             patient_id=str(dataset.get("PatientID") or ""),
-            ours=dataset.get("Manufacturer") == MAKER,
+            ours=ours,
         )
 
 

@@ -11,6 +11,7 @@ from custom_nets.errors import InputError
 from custom_nets.geometry import RAS_LPS, Grid, Patch, transform_points
 from custom_nets.scan import Scan
 from lungct.outlines.structure import Drawing, Shape
+from lungct.scans.dicom_info import DicomInfo
 
 #: A nodule is at least this much denser than the lung beside it.
 CONTRAST_HU = 30.0
@@ -83,12 +84,12 @@ def check_source(drawing: Drawing, scan: Scan, seen: Sequence[bool], path: objec
     if drawing.extent and not (mostly_seen or _holds(drawing.extent, scan.grid) or _holds(scan.grid, drawing.extent)):
         spans = f"it spans LPS {_span(drawing.extent.corners_lps)} mm, the scan {_span(scan.grid.corners_lps)}"
         raise _misfit(path, f"{spans}, {unseen}")
-    if not (drawing.uids and scan.info.dicom_files):
+    if not (drawing.uids and isinstance(scan.info, DicomInfo)):
         return ()
-    from lungct.outlines.dicom import scan_identity
-
-    uids, patient_id = scan_identity(scan)
-    if uids & drawing.uids:
+    header = scan.info.images[0].header
+    uids = {str(header.get(keyword) or "") for keyword in ("SeriesInstanceUID", "FrameOfReferenceUID")} - {""}
+    patient_id = str(header.get("PatientID") or "")
+    if not uids or uids & drawing.uids:
         return ()
     other = "names another series and frame of reference than the scan's"
     if patient_id and drawing.patient_id and patient_id != drawing.patient_id:

@@ -53,18 +53,19 @@ def thickness_mm(gaps: np.ndarray, stated: float, otherwise: float) -> float:
     return float(gaps[np.abs(gaps - usual) < 0.1 * usual].mean())  # Positions are often rounded.
 
 
-def stack(planes: Sequence[Plane], axes: np.ndarray) -> Shape | None:
-    """The solid in which each plane is a slab. `axes` are the steps along a row, down a column and through a slab."""
+def stack(planes: Sequence[Plane], axes: np.ndarray, slices_lps: np.ndarray) -> Shape | None:
+    """The solid in which each plane is a slab.
+
+    Args:
+        axes: the steps along a row, down a column and through a slab.
+        slices_lps: the positions of an uneven series' slices, on which the planes may have been drawn; or none.
+    """
     planes = [plane for plane in planes if plane.cover.any()]
     if not planes:
         return None
     grid = Grid((1, 1, 1), make_affine(axes, planes[0].origin_lps))
     corners = grid.to_voxels([plane.origin_lps for plane in planes])
-    heights = corners[:, 2]
-    if np.allclose(heights, np.rint(heights), atol=0.2):
-        low, high = np.rint(heights) - 0.5, np.rint(heights) + 0.5
-    else:
-        low, high = _uneven_slabs(heights)
+    low, high = _slabs(corners[:, 2], np.sort(grid.to_voxels(slices_lps)[:, 2]))
     slabs = []
     for plane, (x, y), bottom, top in zip(planes, np.rint(corners[:, :2]), low, high, strict=True):
         layers = np.arange(np.floor(bottom + 0.5), np.ceil(top + 0.5))
@@ -81,9 +82,14 @@ def stack(planes: Sequence[Plane], axes: np.ndarray) -> Shape | None:
     return Shape(grid, Patch(grid.whole, cover if cover.dtype == bool else cover.clip(0, 1)).trimmed())
 
 
-def _uneven_slabs(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each reaches halfway to the next plane, unless a slice would fit between them."""
-    levels, which = np.unique(heights.round(2), return_inverse=True)
-    gaps = np.diff(levels)
-    reach = np.concatenate([[0.5], np.where(gaps < 1.9, gaps / 2, 0.5), [0.5]])
-    return (levels - reach[:-1])[which], (levels + reach[1:])[which]
+def _slabs(heights: np.ndarray, slices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The bottom and top of each. It reaches halfway to the next slice, or plane if no slice would fit between."""
+    if len(slices) and np.abs(heights[:, None] - slices).min(axis=1).max() < 0.05:
+        which, levels = np.abs(heights[:, None] - slices).argmin(axis=1), slices
+        reach = np.pad(np.diff(levels) / 2, 1, mode="edge")
+    elif np.allclose(heights, np.rint(heights), atol=0.2):
+        return np.rint(heights) - 0.5, np.rint(heights) + 0.5
+    else:
+        levels, which = np.unique(heights.round(2), return_inverse=True)
+        reach = np.pad(np.where(np.diff(levels) < 1.9, np.diff(levels) / 2, 0.5), 1, constant_values=0.5)
+    return (levels - reach[:-1])[which].round(3), (levels + reach[1:])[which].round(3)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from custom_nets.errors import InputError
-from custom_nets.geometry import Grid, Patch, region_bounds
+from custom_nets.geometry import Grid, Patch
 from custom_nets.scan import Scan
 from lungct.files import PathLike
 from lungct.outlines.choice import choose, describe
@@ -16,7 +16,7 @@ from lungct.outlines.fit import check_inside, check_source, stands_out
 from lungct.outlines.label_maps import read_label_map
 from lungct.outlines.organs import judge
 from lungct.outlines.pieces import JOIN_MM, group_pieces
-from lungct.outlines.regrid import regrid
+from lungct.outlines.regrid import regrid, within
 from lungct.outlines.structure import Drawing, Shape, Structure
 from lungct.scans.read import VOLUME_SUFFIXES
 
@@ -107,6 +107,18 @@ def read_outlines(path: PathLike, scan: Scan, structure: str = "") -> Outlines:
     )
 
 
+def read_values(path: PathLike, grid: Grid) -> dict[int, Patch]:
+    """Each value of a label map on `grid`, as it is: not split into pieces, and not checked for organs."""
+    shapes = {one.number: one.shape for one in read_label_map(Path(path)).structures if one.shape}
+    if shapes:
+        check_inside(list(shapes.values()), grid, path)
+    masks: dict[int, Patch] = {}
+    for value, shape in shapes.items():
+        if mask := within(regrid(shape, grid, list(masks.values())), grid):
+            masks[value] = mask
+    return masks
+
+
 def _doubted(nodule: Outline, *doubts: str) -> Outline:
     return replace(nodule, doubts=nodule.doubts + doubts)
 
@@ -149,11 +161,9 @@ def _place(
         mask = regrid(piece, grid, [other.mask for other in taken])
         if lost := whole - int(mask.values.sum()):
             doubts.append(f"{lost} of its voxels are counted with another outline, which has them too")
-    region = grid.clip(*region_bounds(mask.region))
-    within = Patch(region, mask.on(region))
-    if not within.values.any():
+    part = within(mask, grid)
+    if part is None:
         return None
-    if (beyond := 1 - np.count_nonzero(within.values) / np.count_nonzero(mask.values)) > 0:
+    if (beyond := 1 - np.count_nonzero(part.values) / np.count_nonzero(mask.values)) > 0:
         doubts.append(f"{max(beyond, 0.01):.0%} of the outline is beyond the scan, and is not measured")
-    within = within.trimmed()
-    return Outline(name, structure.number, Patch(within.region, within.values.copy()), piece.volume_mm3, tuple(doubts))
+    return Outline(name, structure.number, part, piece.volume_mm3, tuple(doubts))

@@ -76,3 +76,13 @@ def regrid(shape: Shape, grid: Grid, taken: Sequence[Patch] = ()) -> Patch:
         cover.values[other.on(cover.region)] = 0
     count = round(float(shape.cover.values.sum(dtype=float)) if same else shape.volume_mm3 / grid.voxel_mm3)
     return Patch(cover.region, _fullest(cover.values, max(count, 1)))
+
+
+def within(mask: Patch, grid: Grid) -> Patch | None:
+    """The part of a mask that is on the grid, trimmed."""
+    region = grid.clip(*region_bounds(mask.region))
+    part = Patch(region, mask.on(region))
+    if not part.values.any():
+        return None
+    part = part.trimmed()
+    return Patch(part.region, part.values.copy())

@@ -87,7 +87,9 @@ def _gaps(contours: list[np.ndarray], normal: np.ndarray) -> np.ndarray:
     return gaps_mm([points.mean(axis=0) @ normal for points in contours])
 
 
-def _shape(roi: pydicom.Dataset, rois: list[pydicom.Dataset], scan: Grid, drawn_on_scan: bool) -> Shape | None:
+def _shape(
+    roi: pydicom.Dataset, rois: list[pydicom.Dataset], scan: Grid, slices_lps: np.ndarray, drawn_on_scan: bool
+) -> Shape | None:
     contours = _contours(roi)
     if not contours:
         return None
@@ -106,10 +108,12 @@ def _shape(roi: pydicom.Dataset, rois: list[pydicom.Dataset], scan: Grid, drawn_
     starts = np.flatnonzero(np.diff([ring[:, 2].mean() for ring in rings], prepend=-np.inf) > SAME_PLANE_MM)
     exclusive = any(c.get("ContourGeometricType") == CLOSED[1] for c in roi.ContourSequence)
     planes = [_plane(rings[a:b], lattice, exclusive) for a, b in zip(starts, [*starts[1:], len(rings)], strict=True)]
-    return stack(planes, lattice.affine_lps[:3, :3] * [1, 1, thickness])
+    return stack(planes, lattice.affine_lps[:3, :3] * [1, 1, thickness], slices_lps)
 
 
-def rtstruct_structures(dataset: pydicom.Dataset, scan: Grid, drawn_on_scan: bool) -> list[Structure]:
+def rtstruct_structures(
+    dataset: pydicom.Dataset, scan: Grid, slices_lps: np.ndarray, drawn_on_scan: bool
+) -> list[Structure]:
     """Points and lines, such as an isocentre, are not structures."""
     names = {int(roi.ROINumber): str(roi.get("ROIName") or "") for roi in dataset.StructureSetROISequence}
     # The type ORGAN says nothing: some planning systems give it to every structure.
@@ -123,7 +127,7 @@ def rtstruct_structures(dataset: pydicom.Dataset, scan: Grid, drawn_on_scan: boo
         if any(c.get("ContourGeometricType") in CLOSED for c in roi.get("ContourSequence") or ())
     ]
     return [
-        Structure(n, partial(_shape, roi, rois, scan, drawn_on_scan), names.get(n, ""), terms.get(n, ""))
+        Structure(n, partial(_shape, roi, rois, scan, slices_lps, drawn_on_scan), names.get(n, ""), terms.get(n, ""))
         for roi in rois
         for n in [int(roi.ReferencedROINumber)]
     ]

@@ -64,7 +64,7 @@ def _axes(seg: pydicom.Dataset, positions: np.ndarray, scan: Grid) -> np.ndarray
     return np.column_stack([axes, direction * thickness_mm(gaps, stated, slab_mm or scan_mm)])
 
 
-def seg_structures(seg: pydicom.Dataset, scan: Grid) -> list[Structure]:
+def seg_structures(seg: pydicom.Dataset, scan: Grid, slices_lps: np.ndarray) -> list[Structure]:
     frames = range(int(seg.get("NumberOfFrames") or 1))
     positions = np.array([_group(seg, n, "PlanePositionSequence").ImagePositionPatient for n in frames], float)
     axes, whole = _axes(seg, positions, scan), make_region((0, 0, 0), (seg.Columns, seg.Rows, 1))
@@ -87,7 +87,7 @@ def seg_structures(seg: pydicom.Dataset, scan: Grid) -> list[Structure]:
 
     def decoder(number: int) -> Callable[[], Shape | None]:
         is_map = seg.SegmentationType == "LABELMAP"
-        return lambda: stack(labelled_planes()[number] if is_map else own_planes(number), axes)
+        return lambda: stack(labelled_planes()[number] if is_map else own_planes(number), axes, slices_lps)
 
     structures = []
     for segment in seg.SegmentSequence:

@@ -14,6 +14,7 @@ from lungct.results.mask_file import write_mask
 from lungct.results.pages import render
 from lungct.results.pictures import Painter
 from lungct.results.table import columns_for, nodule_row
+from lungct.scans.dicom_info import DicomInfo
 from lungct.tables import write_table
 
 logger = logging.getLogger(__name__)
@@ -43,11 +44,11 @@ def write_files(
 
 
 def _write_dicom(folder: Path, scan: Scan, findings: Sequence[Finding]) -> tuple[str, ...]:
-    if not (scan.info.dicom_files and findings):
+    if not (isinstance(scan.info, DicomInfo) and findings):
         return ()
     try:
         # Imported here because MONAI Label's pydicom 2 cannot load highdicom.
-        from lungct.results.dicom_files import write_dicom
+        from lungct.results.dicom.files import write_dicom
 
         return tuple(write_dicom(folder, scan, findings))
     except Exception as error:  # The mask and the table matter more. The message may quote a patient's header.
