@@ -26,8 +26,13 @@ label: .venv-label/.installed
 
 deploy-env: .venv-deploy/.installed
 
+# The pinned packages have wheels for these versions of Python only. pyproject.toml states the same range.
+PYTHON_FITS := import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit("This needs Python 3.11, 3.12 or 3.13, \
+but $(PYTHON) is %d.%d. Name another: make PYTHON=python3.13" % sys.version_info[:2])
+
 # torch goes in first, so that no other package chooses its version.
 define new_environment
+	@$(PYTHON) -c '$(PYTHON_FITS)'
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q $(TORCH)
 endef
