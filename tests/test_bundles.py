@@ -6,15 +6,17 @@ import shutil
 
 import monai.bundle
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 
 import custom_nets
+from custom_nets.errors import InputError
 from custom_nets.geometry import Grid
 from custom_nets.prompts.prompt import Prompt
-from nodule_tools.locations import bundle_dir
-from scenes import CENTRE, bundle_command, point_flag, python, read_mask, read_rows, save
+from forked import forked
+from lungct.bundle import check_paths
+from nodule_tools.locations import BUNDLES, bundle_dir
+from scenes import CENTRE, bundle_command, point_flag, read_mask, read_rows, save
 
 
 def config(model, name):
@@ -47,7 +49,7 @@ def test_the_required_ids_are_there(model, data, tmp_path, name, kind):
     assert workflow.check_properties() == []
 
 
-def test_verify_metadata(model, capfd):
+def test_verify_metadata(model, tmp_path):
     if not os.environ.get("MONAI_META_SCHEMA"):
         pytest.skip("MONAI_META_SCHEMA is not set")
     arguments = [
@@ -57,20 +59,20 @@ def test_verify_metadata(model, capfd):
         "--filepath",
         os.environ["MONAI_META_SCHEMA"],
     ]
-    assert "metadata is verified with no error" in python(["-m", "monai.bundle", *arguments], None).stdout
+    assert "metadata is verified with no error" in forked(["-m", "monai.bundle", *arguments], tmp_path).stdout
 
 
 def test_verify_net_in_out(model, tmp_path):
     flags = [f"--{name}={value}" for name, value in files(model).items()]
     assert (
         "verified with no error"
-        in python(["-m", "monai.bundle", "verify_net_in_out", "network_def", *flags], tmp_path).stdout
+        in forked(["-m", "monai.bundle", "verify_net_in_out", "network_def", *flags], tmp_path).stdout
     )
 
 
 def test_inference_gives_the_commands_result(nodules, model, scan_file, tmp_path):
     (tmp_path / "p.csv").write_text("x,y,z\n12,-20,31\n")
-    python(
+    forked(
         bundle_command("inference", model, ["inference"], image=scan_file, prompts="p.csv", output_dir="a"), tmp_path
     )
     nodules("segment", scan_file, point_flag(), "--out", tmp_path / "b", "--model", model)
@@ -83,7 +85,7 @@ def test_inference_on_a_folder_with_no_run_id(scan, tmp_path):
     for name in ("1.2.3", "1.2.4"):
         save(scan, tmp_path / "scans" / f"{name}.nii")
     (tmp_path / "p.csv").write_text("seriesuid,coordX,coordY,coordZ\n1.2.4,12,-20,31\n")
-    python(
+    forked(
         bundle_command("", "dig_cs_vnet", ["inference"], dataset_dir="scans", prompts="p.csv", output_dir="out"),
         tmp_path,
     )
@@ -97,10 +99,11 @@ def test_inference_on_a_folder_with_no_run_id(scan, tmp_path):
         ({}, "no prompt says which nodule"),
         ({"prompts": "[12,-20,31]", "weights": "gone.pt"}, "gone.pt do not exist"),
         ({"promts": "p.csv"}, "did you mean --prompts?"),
+        ({"prompts": "[12,-20,31]", "output_dir": "1.10"}, "would be read as 1.1"),
     ],
 )
 def test_a_fault_is_one_line(scan_file, tmp_path, settings, message):
-    done = python(
+    done = forked(
         bundle_command("inference", "dig_cs_vnet", ["inference"], image=scan_file, **settings), tmp_path, check=False
     )
     *warnings, line = done.stderr.splitlines()
@@ -110,7 +113,7 @@ def test_a_fault_is_one_line(scan_file, tmp_path, settings, message):
 
 
 def test_evaluation_reports_each_nodule_and_the_means(model, data, tmp_path):
-    python(bundle_command("evaluating", model, ["train", "evaluate"], dataset_dir=data, output_dir="out"), tmp_path)
+    forked(bundle_command("evaluating", model, ["train", "evaluate"], dataset_dir=data, output_dir="out"), tmp_path)
     rows = read_rows(tmp_path / "out" / "validation_nodules.csv")
     summary = json.loads((tmp_path / "out" / "validation_summary.json").read_text())
     assert [row["id"] for row in rows] == ["p0", "p1"]
@@ -125,11 +128,18 @@ def test_load_returns_the_trained_network(model):
     torch.testing.assert_close(dict(network.state_dict()), torch.load(bundle_dir(model) / "models" / "model.pt"))
 
 
-@pytest.mark.parametrize(("export", "name"), [("ckpt_export", "model.ts"), ("onnx_export", "model.onnx")])
+@pytest.mark.parametrize(
+    ("model", "export", "name"),
+    [
+        ("dig_cs_vnet", "ckpt_export", "model.ts"),
+        pytest.param("mv_sir", "ckpt_export", "model.ts", marks=pytest.mark.integration),
+        *(pytest.param(model, "onnx_export", "model.onnx", marks=pytest.mark.integration) for model in BUNDLES),
+    ],
+)
 def test_exports_match_the_eager_network(model, segmenter, scan, tmp_path, export, name):
     weights = shutil.copy(bundle_dir(model) / "models" / "model.pt", tmp_path)
     flags = [f"--{key}={value}" for key, value in {**files(model), "ckpt_file": weights, "filepath": name}.items()]
-    python(["-m", "monai.bundle", export, "network_def", *flags], tmp_path)
+    forked(["-m", "monai.bundle", export, "network_def", *flags], tmp_path)
     x = segmenter.inferer.outliner.search.inputs(scan, Grid.centred((32, 32, 32), CENTRE, np.eye(3)), Prompt(CENTRE))[
         None
     ]
@@ -138,6 +148,8 @@ def test_exports_match_the_eager_network(model, segmenter, scan, tmp_path, expor
         if export == "ckpt_export":
             found = torch.jit.load(tmp_path / name, map_location="cpu").eval()(torch.from_numpy(x))
         else:
+            import onnxruntime
+
             session = onnxruntime.InferenceSession(tmp_path / name)
             found = session.run(None, {session.get_inputs()[0].name: x})[0]
     np.testing.assert_allclose(found, expected, atol=2e-3)
@@ -146,5 +158,20 @@ def test_exports_match_the_eager_network(model, segmenter, scan, tmp_path, expor
 def test_the_papers_settings_also_fit_the_inference_config(model):
     parser = monai.bundle.ConfigParser()
     parser.read_config([bundle_dir(model) / "configs" / name for name in ("inference.json", "paper.json")])
-    assert not parser.get_parsed_content("inferer").search.framing.zoom
+    assert not parser.get_parsed_content("inferer").outliner.search.framing.zoom
     assert sum(weight.numel() for weight in parser.get_parsed_content("network_def").parameters()) > 5e6
+
+
+@pytest.mark.parametrize("text", ["1.10", "2024_01", "res,v2", "1e3", "run#2", "(new)", "0x10", "None"])
+@pytest.mark.parametrize("flag", ["--output_dir", "--weights", "--image", "--prompts", "--dataset_dir"])
+def test_a_path_that_would_become_another_is_refused(flag, text):
+    for words in ([flag, text], [f"{flag}={text}"]):
+        with pytest.raises(InputError, match="would be read as"):
+            check_paths(["run", *words])
+    check_paths([flag, f"'{text}'"])
+
+
+def test_ordinary_paths_and_points_pass_but_not_twice():
+    check_paths(["--output_dir", "2024", "--image", "a b/1.2.3.nii", "--prompts", "12,-20,31", "--weights=./1.10"])
+    with pytest.raises(InputError, match="--prompts is given twice"):
+        check_paths(["--prompts", "a.csv", "--prompts=b.csv"])

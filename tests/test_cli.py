@@ -1,17 +1,20 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
 
+from custom_nets.errors import InputError
 from nodule_tools.cli import EXAMPLES, build_parser
 from nodule_tools.locations import bundle_dir
 from nodule_tools.phantom import LESIONS
+from nodule_tools.segmenter import Segmenter
 from scenes import point_flag, python, read_mask, read_rows
 
 
-def test_the_demo_measures_its_phantom_and_says_it_is_synthetic(nodules, model, tmp_path):
-    printed = nodules("demo", "--out", tmp_path, "--model", model)
+def test_the_demo_measures_its_phantom_and_says_it_is_synthetic(nodules, tmp_path):
+    printed = nodules("demo", "--out", tmp_path)
     assert "synthetic" in printed
     assert "synthetic" in (tmp_path / "phantom" / "report.html").read_text()
     for row, lesion in zip(read_rows(tmp_path / "phantom" / "nodules.csv"), LESIONS, strict=True):
@@ -32,6 +35,8 @@ def test_a_point_may_start_with_a_minus(nodules, scan_file, tmp_path):
         (["scan.nii.gz", "--point=1,2"], "three numbers"),
         (["scan.nii.gz", "--point=900,0,0"], "outside the scan"),
         (["scan.nii.gz", "--prompts", "missing.csv"], "cannot read missing.csv"),
+        (["scan.nii.gz", "--prompts", "a.csv", "--prompts", "b.csv"], "--prompts is given twice"),
+        (["scan.nii.gz", point_flag(), "--min-score", "50"], "--min-score: a score is from 0 to 1"),
         (["scan.nii.gz", point_flag(), "--modle", "x"], "unrecognized arguments: --modle"),
         (["scan.nii.gz", point_flag(), "--model", "vnet"], "dig_cs_vnet or mv_sir"),
         (["scan.nii.gz", point_flag(), "--weights", "missing.pt"], "missing.pt do not exist"),
@@ -39,11 +44,11 @@ def test_a_point_may_start_with_a_minus(nodules, scan_file, tmp_path):
         (["scan.nii.gz", point_flag(), "--weights", "wrapped.pt"], "do not fit"),
     ],
 )
-def test_a_fault_is_one_line_and_no_output(nodules, model, scan_file, tmp_path, monkeypatch, arguments, message):
+def test_a_fault_is_one_line_and_no_output(nodules, scan_file, tmp_path, monkeypatch, arguments, message):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "notes.txt").write_text("some notes")
-    torch.save({"model": torch.load(bundle_dir(model) / "models" / "model.pt")}, tmp_path / "wrapped.pt")
-    (line,) = nodules("segment", "--model", model, *arguments, "--out", "out", fails=True).splitlines()
+    torch.save({"model": {"weight": torch.zeros(1)}}, tmp_path / "wrapped.pt")
+    (line,) = nodules("segment", *arguments, "--out", "out", fails=True).splitlines()
     assert message in line
     assert not (tmp_path / "out").exists()
 
@@ -68,3 +73,18 @@ def test_help_loads_nothing_heavy(tmp_path):
     done = python(["-X", "importtime", "-m", "nodule_tools", "segment", "--help"], tmp_path)
     assert "examples:" in done.stdout
     assert "numpy" not in done.stderr
+
+
+def test_a_mistyped_setting_is_refused():
+    with pytest.raises(InputError, match=r"treshold.*did you mean.*threshold"):
+        Segmenter(treshold=0.5)
+
+
+@pytest.mark.parametrize("allocate", [lambda: np.ones(2**60, np.uint8), lambda: torch.ones(2**60, dtype=torch.uint8)])
+def test_running_out_of_memory_is_one_line(nodules, scan_file, tmp_path, monkeypatch, allocate):
+    monkeypatch.setattr("lungct.results.finding.measure", lambda *arguments: allocate())
+    (line,) = nodules("segment", scan_file, point_flag(), "--out", tmp_path / "out", fails=True).splitlines()
+    assert line.startswith("error: ran out of memory")
+    (tmp_path / "list.csv").write_text("image,x,y,z\nscan.nii.gz,12,-20,31\n")
+    nodules("batch", tmp_path / "list.csv", "--out", tmp_path / "out", fails=True)
+    assert read_rows(tmp_path / "out" / "nodules.csv")[0]["note"].startswith("ran out of memory")

@@ -160,3 +160,21 @@ def test_a_scan_missing_from_the_patients_table_is_really_skipped(nodules, tmp_p
     (source / "patients.csv").write_text("image,patient\np0,A\np1,B\n")
     nodules("prepare", "masks", source, "--out", tmp_path / "out", "--skip-faulty")
     assert sorted(entry["patient"] for entry in entries_of(tmp_path / "out")) == ["A", "B"]
+
+
+def test_a_run_that_fails_leaves_the_earlier_data_set_as_it_was(nodules, scan, tmp_path):
+    source, out = training_folder(tmp_path / "in", patients=3), tmp_path / "out"
+
+    def contents():
+        return {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
+
+    nodules("prepare", "masks", source, "--out", out)
+    before = contents()
+    (source / "images" / "p0.nii.gz").write_bytes((source / "images" / "p1.nii.gz").read_bytes())
+    (source / "images" / "p2.nii.gz").write_bytes(b"")
+    nodules("prepare", "masks", source, "--out", out, fails=True)
+    assert contents() == before
+    regrouped = (out / "dataset.json").read_text().replace("validation", "mine")
+    (out / "dataset.json").write_text(regrouped)
+    nodules("prepare", "masks", source, "--out", out, "--skip-faulty")
+    assert (len(entries_of(out)), (out / "dataset.earlier-1.json").read_text()) == (2, regrouped)

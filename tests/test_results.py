@@ -1,34 +1,27 @@
+import functools
 import gzip
-import json
 import os
 import resource
 import shutil
-import subprocess
-import sys
-import warnings
-from pathlib import Path
 
 import itk
 import nibabel as nib
 import numpy as np
-import pydicom
 import pytest
 
 from custom_nets.geometry import Grid, Patch, make_region
-from lungct.results.mask_file import write_mask
-from lungct.scans.read import read_volume
+from forked import forked
+from lungct.results.mask_file import write_mask, write_volume
 from nodule_tools.phantom import Lesion
 from scenes import (
     CENTRE,
     LESION,
     PATIENT,
     point_flag,
-    python,
     read_mask,
     read_rows,
     reoriented,
     save,
-    save_dicom,
     scene,
 )
 
@@ -53,7 +46,7 @@ def test_the_mask_file_is_an_ordinary_nifti_or_nrrd(tmp_path, count):
 
 
 @pytest.fixture
-def result(nodules, model, tmp_path):
+def result(nodules, tmp_path):
     """A DICOM series whose columns run backwards, in a folder named after its patient. The second click misses."""
     other = Lesion("b", (-6, -10, 15), (8, 8, 8))
     scan = reoriented(scene([LESION, other]), (0, 1, 2), (False, True, False))
@@ -66,8 +59,6 @@ def result(nodules, model, tmp_path):
         tmp_path / "p.csv",
         "--out",
         tmp_path / "out",
-        "--model",
-        model,
     )
     return tmp_path / "out" / "Zzyzx"
 
@@ -78,36 +69,6 @@ def test_text_stays_text_and_the_patient_stays_out(result):
     for name in ("nodules.csv", "report.html", "result.json"):
         text = (result / name).read_text()
         assert not any(secret in text for secret in ("Zzyzx", "Quentin", *PATIENT.values()))
-
-
-def dcmqi(program, *arguments):
-    subprocess.run([Path(sys.executable).with_name(program), *arguments], check=True, capture_output=True)
-
-
-def test_dcmqi_finds_the_seg_on_the_mask(result, tmp_path):
-    dcmqi("segimage2itkimage", "--inputDICOM", result / "seg.dcm", "--outputDirectory", tmp_path, "-t", "nrrd")
-    mask = read_volume(result / "mask.nii.gz")
-    for segment, value in ((1, 1), (2, 3)):
-        decoded = read_volume(tmp_path / f"{segment}.nrrd")
-        voxels = mask.grid.to_voxels(decoded.grid.to_world(np.argwhere(decoded.voxels)))
-        np.testing.assert_allclose(voxels, np.rint(voxels), atol=0.01)
-        assert sorted(np.rint(voxels).astype(int).tolist()) == np.argwhere(mask.voxels == value).tolist()
-    attributes = json.loads((tmp_path / "meta.json").read_text())["segmentAttributes"][0][0]
-    codes = ("SegmentedPropertyCategoryCodeSequence", "SegmentedPropertyTypeCodeSequence", "AnatomicRegionSequence")
-    assert [attributes[code]["CodeValue"] for code in codes] == ["49755003", "27925004", "39607008"]
-
-
-def test_dcmqi_finds_the_measurements_in_the_report(result, tmp_path):
-    dcmqi("tid1500reader", "--inputDICOM", result / "sr.dcm", "--outputMetadata", tmp_path / "sr.json")
-    report, seg = json.loads((tmp_path / "sr.json").read_text()), pydicom.dcmread(result / "seg.dcm")
-    rows = [row for row in read_rows(result / "nodules.csv") if row["volume_mm3"]]
-    for group, row, segment in zip(report["Measurements"], rows, seg.SegmentSequence, strict=True):
-        values = {item["quantity"]["CodeValue"]: float(item["value"]) for item in group["measurementItems"]}
-        columns = {"118565006": "volume_mm3", "103339001": "long_axis_mm", "103340004": "short_axis_mm"}
-        assert all(values[code] == float(row[column]) for code, column in columns.items())
-        assert group["TrackingUniqueIdentifier"] == segment.TrackingUID
-    assert (report["VerificationFlag"], report["observerContext"]["ObserverType"]) == ("UNVERIFIED", "DEVICE")
-    assert seg.SegmentSequence[1].SegmentLabel == "größer_links"
 
 
 def test_the_report_in_a_browser(result):
@@ -141,36 +102,28 @@ def test_a_full_disk_leaves_the_earlier_result_whole(nodules, scan_file, tmp_pat
     arguments = ["segment", scan_file, point_flag(), "--out", tmp_path / "out"]
     nodules(*arguments)
     before = {path: path.read_bytes() for path in (tmp_path / "out").rglob("*.*")}
-    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))  # noqa: E731
-    failed = python(
-        ["-B", "-m", "nodule_tools", *arguments, "--point=-8,-8,15"], tmp_path, check=False, preexec_fn=limit
-    )
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (20_000, 20_000))
+    failed = forked(["-m", "nodule_tools", *arguments, "--point=-8,-8,15"], tmp_path, check=False, prepare=limit)
     assert failed.returncode == 1
     assert failed.stderr.splitlines() == [f"error: cannot write {tmp_path / 'out' / 'scan'}: File too large"]
     assert {path: path.read_bytes() for path in (tmp_path / "out").rglob("*.*")} == before
 
 
-def test_only_this_scans_own_result_is_ever_replaced(nodules, scan, tmp_path):
-    out = tmp_path / "out"
-    for source in ("a/image.nii.gz", "b/image.nii.gz", "a/image.nii.gz", "b/image.nii.gz"):
-        nodules("segment", save(scene(seed=ord(source[0])), tmp_path / source), point_flag(), "--out", out)
-        (out / "image" / "notes.txt").touch()
-    assert len(list(out.iterdir())) == 2
-    assert (out / "image" / "notes.txt").exists()
+def test_the_mask_of_a_scan_with_no_position_overlays_it_in_nibabel_and_in_itk(nodules, scan, tmp_path):
+    image = nib.Nifti1Image(scan.voxels, None)
+    image.header.set_zooms(scan.grid.spacing_mm)
+    nib.save(image, tmp_path / "s.nii")
+    voxel = scan.grid.to_voxels(CENTRE)
+    nodules("segment", tmp_path / "s.nii", point_flag(voxel), "--frame", "voxel", "--out", tmp_path)
+    paths = [tmp_path / "s.nii", tmp_path / "s" / "mask.nii.gz"]
+    assert read_mask(tmp_path / "s").any()
+    np.testing.assert_allclose(*(nib.load(path).affine for path in paths))
+    np.testing.assert_allclose(*(itk.imread(str(path)).TransformIndexToPhysicalPoint([3, 4, 5]) for path in paths))
 
-    drawn = save(scan, out / "theirs" / "mask.nii.gz")
-    nodules("segment", save(scan, tmp_path / "theirs.nii"), point_flag(), "--out", out)
-    assert nib.load(drawn).get_fdata().min() < 0
 
-
-def test_a_badly_anonymised_series_gets_its_seg_and_no_name_is_printed(scan, tmp_path):
-    def strip(dataset, k):
-        del dataset.FrameOfReferenceUID, dataset.StudyInstanceUID, dataset.SliceThickness
-
-    with warnings.catch_warnings(action="ignore"):
-        save_dicom(scan, tmp_path / "s", strip, PatientName="Zzyzx", PatientBirthDate="00000000", StudyTime="99")
-    done = python(["-m", "nodule_tools", "segment", "s", point_flag(), "--out", "out"], tmp_path)
-    assert "Zzyzx" not in done.stdout + done.stderr
-    assert (
-        pydicom.dcmread(tmp_path / "out" / "s" / "seg.dcm").pixel_array.sum() == read_mask(tmp_path / "out" / "s").sum()
-    )
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32])
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.nrrd"])
+def test_any_volume_is_read_back_by_itk(tmp_path, name, dtype):
+    voxels = np.random.default_rng(0).uniform(0, 200, (5, 4, 3)).astype(dtype)
+    write_volume(tmp_path / name, Grid(voxels.shape, np.eye(4)), voxels.dtype, np.moveaxis(voxels, 2, 0))
+    np.testing.assert_array_equal(itk.array_from_image(itk.imread(str(tmp_path / name))).T, voxels)

@@ -14,17 +14,25 @@ import pytest
 import requests
 
 from lungct.scans.read import read_scan, read_volume
-from scenes import CENTRE, overlap, read_rows, save, scene
+from scenes import CENTRE, overlap, read_rows, reoriented, save, scene
 
 pytestmark = pytest.mark.integration
 
 
 @pytest.fixture(scope="module")
-def server(root, data, tmp_path_factory):
+def left_handed():
+    """Its lesion is far from the middle slice."""
+    return reoriented(scene(centre=(8.1, -17.2, 18)), (0, 1, 2), (False, True, False))
+
+
+@pytest.fixture(scope="module")
+def server(root, data, left_handed, tmp_path_factory):
     folder = tmp_path_factory.mktemp("label")
     shutil.copytree(data / "images", folder / "studies")
     shutil.copytree(data / "labels", folder / "studies" / "labels" / "final")
     save(scene(), folder / "studies" / "scan.nii.gz")
+    for name in ("left.nii.gz", "left2.nrrd"):
+        save(left_handed, folder / "studies" / name)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [
@@ -114,3 +122,16 @@ def test_training_from_the_datastore_updates_the_click_tool(server, model, click
     assert task["status"] == "DONE", task["details"]
     assert (models / "model.pt").read_bytes() != (models / "released.pt").read_bytes()
     assert click(foreground=[scan.grid.to_voxels(CENTRE).round().tolist()])[1]["volume_mm3"] > 500
+
+
+@pytest.mark.parametrize("name", ["left.nii.gz", "left2.nrrd"])
+def test_a_click_on_a_left_handed_scan_lands_where_the_user_saw_it(server, click, left_handed, tmp_path, name):
+    """Simulates Slicer before and since 5.8, and a script that counts voxels in its own file."""
+    image = name.split(".")[0]
+    (tmp_path / name).write_bytes(requests.get(f"{server.url}/datastore/image", {"image": image}, timeout=60).content)
+    served, viewer = read_volume(tmp_path / name), {"client_id": "user", "result_extension": ".nrrd"}
+    since_5_8 = served if np.linalg.det(served.affine_lps) > 0 else reoriented(served, (0, 1, 2), (False, False, True))
+    for seen, params in ((served, viewer), (since_5_8, viewer), (left_handed, {})):
+        mask, row = click(image, foreground=[seen.grid.to_voxels(CENTRE).round().tolist()], **params)
+        assert [row[f"centre_{axis}_mm"] for axis in "xyz"] == pytest.approx(CENTRE, abs=0.5)
+        np.testing.assert_allclose(mask.affine_lps, seen.affine_lps, atol=1e-3)

@@ -15,6 +15,7 @@ from monai.deploy.operators.monai_bundle_inference_operator import IOMapping, Mo
 from custom_nets.errors import InputError, exit_status
 from custom_nets.geometry import RAS_LPS
 from custom_nets.scan import Scan
+from lungct.cores import share_cores
 from lungct.results.identity import Source
 from lungct.results.store import ResultStore
 from lungct.scans.read import read_scan
@@ -111,6 +112,7 @@ def main() -> int:
     parser.add_argument("--start-over", action="store_true", help="set earlier corrections and edits aside")
     args = parser.parse_args()
     args.output = args.output.absolute()
+    share_cores()
     os.environ.setdefault("HOLOSCAN_LOG_LEVEL", "OFF")
     return exit_status(lambda: NoduleApp(args).run())
 

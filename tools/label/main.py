@@ -8,24 +8,30 @@ import tempfile
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from fastapi import HTTPException
+from monailabel.config import settings
 from monailabel.interfaces.app import MONAILabelApp
 from monailabel.tasks.activelearning.first import First
 from monailabel.tasks.activelearning.random import Random
 from monailabel.tasks.infer.bundle import BundleInferTask
 from monailabel.tasks.train.bundle import BundleTrainTask
+from right_handed import RightHandedDatastore
 
 from custom_nets import __version__
 from custom_nets.errors import find_user_error, one_line
 from custom_nets.scan import Scan
+from lungct.cores import share_cores
 from lungct.files import atomic_path
 from lungct.results.finding import label_masks
 from lungct.results.mask_file import write_mask
 
 #: A datastore is small and its server is often a laptop, so these replace the bundle's settings for a long run.
 FINE_TUNING = {"max_epochs": 10, "steps_per_epoch": 25, "batch_size": 8, "learning_rate": 0.0003}
+#: Slicer's and OHIF's plugins send these with every click.
+VIEWER_KEYS = {"client_id", "result_dtype"}
 
 
 class ClickTask(BundleInferTask):
@@ -58,7 +64,8 @@ class ClickTask(BundleInferTask):
         if suffix is None or data.get("result_dtype", "uint8") != "uint8":
             return super().writer({**data, "pred": data["pred"][0]}, extension, dtype)
         with tempfile.NamedTemporaryFile(suffix=suffix, delete=False) as file:
-            write_mask(Path(file.name), label_masks(data["findings"]), Scan.from_tensor(data["image"]).grid)
+            scan = Scan.from_tensor(data["image"])
+            write_mask(Path(file.name), label_masks(data["findings"]), scan.grid, scan.info.placed)
         return file.name, data["result"]
 
 
@@ -86,18 +93,35 @@ class FineTuneTask(BundleTrainTask):
 
     def run_single_gpu(self, request: dict[str, Any], overrides: dict[str, Any]) -> None:
         out = self.runs / datetime.now(UTC).strftime("%Y%m%d-%H%M%S-%f")
-        settings = {key: type(default)(request[key]) for key, default in FINE_TUNING.items()}
+        chosen = {key: type(default)(request[key]) for key, default in FINE_TUNING.items()}
         folders = {"output_dir": str(out), "cache_dir": str(self.runs / "cache")}
-        super().run_single_gpu(request, {**overrides, **settings, **folders, "initial_weights": self.initial_weights})
+        super().run_single_gpu(request, {**overrides, **chosen, **folders, "initial_weights": self.initial_weights})
         with atomic_path(Path(self.bundle_path, "models", "model.pt")) as partial:
             shutil.copyfile(out / "model.pt", partial)
 
 
 class NoduleApp(MONAILabelApp):
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
+        share_cores()
         self.bundles = sorted(path.parents[1] for path in Path(app_dir).glob("model/*/configs/inference.json"))
         about = "Click on a lung nodule to outline and measure it. Research use only."
         super().__init__(app_dir, studies, conf, name="Lung nodules", description=about, version=__version__)
+
+    def init_datastore(self) -> RightHandedDatastore:
+        return RightHandedDatastore(
+            self.studies,
+            Path(self.app_dir, "right_handed"),
+            extensions=settings.MONAI_LABEL_DATASTORE_FILE_EXT,
+            auto_reload=settings.MONAI_LABEL_DATASTORE_AUTO_RELOAD,
+            read_only=settings.MONAI_LABEL_DATASTORE_READ_ONLY,
+        )
+
+    def infer(self, request: dict[str, Any], datastore: Any = None) -> Any:
+        """A viewer counts voxels in the scan as it was served, and any other caller in the file as it is."""
+        if not request.keys() & VIEWER_KEYS:
+            store = datastore or self.datastore()
+            datastore = SimpleNamespace(get_image_uri=store.original_uri, save_label=store.save_label)
+        return super().infer(request, datastore)
 
     def init_infers(self) -> dict[str, Any]:
         return {bundle.name: ClickTask(bundle, self.conf) for bundle in self.bundles}

@@ -26,7 +26,10 @@ def set_up(app: Path) -> None:
         if not current.exists() or (released.exists() and filecmp.cmp(current, released, shallow=False)):
             shutil.copyfile(source / "models" / "model.pt", current)
         shutil.copyfile(source / "models" / "model.pt", released)
-    shutil.copyfile(Path(__file__).with_name("main.py"), app / "main.py")
+        for other in set(source.glob("models/*.pt")) - {source / "models" / "model.pt"}:
+            shutil.copy(other, current.parent)
+    for file in ("main.py", "right_handed.py"):
+        shutil.copyfile(Path(__file__).with_name(file), app / file)
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import inspect
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ import monai.bundle
 
 import custom_nets
 from custom_nets.errors import InputError, print_user_error
+from lungct.cores import share_cores
 from lungct.files import PathLike, read_json
 
 
@@ -77,13 +79,34 @@ def check_flags(arguments: Sequence[str], config_files: Sequence[Path]) -> None:
             raise InputError(f"this config has no setting --{name}{hint}")
 
 
+def check_paths(arguments: Sequence[str]) -> None:
+    """Refuse a path that MONAI's command would read as a number or a list, and so turn into another path."""
+    import fire  # That command runs on it. MONAI Deploy does not have it.
+
+    given = set()
+    for word, following in zip(arguments, [*arguments[1:], ""], strict=True):
+        flag, equals, text = word.partition("=")
+        if not re.fullmatch(r"--([\w-]*(dir|weights|root)|image|prompts)", flag):
+            continue
+        if flag in given:
+            raise InputError(f"{flag} is given twice, and only the last would be used")
+        given.add(flag)
+        text = text if equals else following
+        read = fire.parser.DefaultParseValue(text)
+        points = flag == "--prompts" and isinstance(read, list | tuple) and not any(isinstance(p, str) for p in read)
+        if (str(read) != text or read is None) and not points and not text.startswith(("'", '"')):
+            raise InputError(f"{flag} {text} would be read as {read!r}: put it in two pairs of quotes, \"'{text}'\"")
+
+
 def start(version: str) -> None:
     """The first step of every `run`. On the command line, it also turns a user's fault into one line."""
     if _from_command_line():
         sys.excepthook = _print_briefly
+        check_paths(sys.argv[1:])
         pieces = [piece.strip("[]()'\" ") for argument in sys.argv for piece in argument.split("=")[-1].split(",")]
         files = [Path(piece) for piece in pieces if piece.endswith(".json") and Path(piece).is_file()]
         configs = [file for file in files if isinstance(read_json(file), dict)]
         if any("run" in read_json(file) for file in configs):
             check_flags(sys.argv[1:], configs)
     require_version(version)
+    share_cores()

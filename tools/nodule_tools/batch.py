@@ -8,6 +8,7 @@ from argparse import Namespace
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -15,14 +16,17 @@ import torch.distributed as dist
 from tqdm import tqdm
 
 import custom_nets
-from custom_nets.errors import InputError, one_line
+from custom_nets.errors import InputError, find_user_error, with_notes
 from custom_nets.scan import Scan
 from lungct.distributed import gather, rank, world_size
+from lungct.own_files import OwnFile
 from lungct.results.identity import digest
+from lungct.results.imports import import_outlines, scored
 from lungct.results.store import ResultStore, Stored
-from lungct.results.table import Cells, columns_for
+from lungct.results.table import Cells, columns_for, nodule_row
 from lungct.tables import write_table
 from nodule_tools.cohort import Job, file_stamps, read_cohort
+from nodule_tools.error_rows import public_note
 from nodule_tools.segment import load_segmenter
 from nodule_tools.segmenter import Segmenter
 
@@ -32,8 +36,8 @@ Rows = list[Cells]
 class Batch:
     """Works through some of a cohort's scans."""
 
-    def __init__(self, jobs: Sequence[Job], segmenter: Segmenter, out: Path, frame: str = "lps") -> None:
-        self.segmenter, self.frame, self.store = segmenter, frame, ResultStore(out, [job.source for job in jobs])
+    def __init__(self, jobs: Sequence[Job], segmenter: Segmenter, out: Path) -> None:
+        self.segmenter, self.store = segmenter, ResultStore(out, [job.source for job in jobs])
 
     def __call__(self, jobs: Sequence[Job]) -> Iterator[Rows]:
         """Each scan's rows. The next scan is read while one is segmented, so at most two are in memory."""
@@ -45,41 +49,58 @@ class Batch:
 
     def _start(self, job: Job) -> Stored | Callable[[], Stored]:
         """The result of exactly this work if it is there. Or else, with the scan read, what is left to do."""
-        segmenter = self.segmenter
-        settings = (custom_nets.__version__, segmenter.settings_id, segmenter.saver.model, self.frame)
-        request = digest(settings, job.prompts, file_stamps(job.image))
+        settings = (custom_nets.__version__, self.segmenter.settings_id, self.segmenter.saver.model)
+        stamps = [file_stamps(path) for path in (job.image, *(mask.path for mask in job.masks))]
+        masks = [replace(mask, path=Path(mask.path.name)) for mask in job.masks]
+        request = digest(settings, job.frame, job.prompts, job.prompt_rows, masks, stamps)
         if stored := self.store.finished(job.source, request):
             return stored
-        data = segmenter.read({"image": job.image, "series": job.series, "prompts": job.prompts, "frame": self.frame})
+        data = self.segmenter.read(
+            {"image": job.image, "series": job.series, "prompts": job.prompts, "frame": job.frame}
+        )
         scan = Scan.from_tensor(data["image"])
-        return lambda: self.store.add(job.source, scan, segmenter.outline(data), request=request)
+        imported, notes = import_outlines(job.masks, scan, may_be_empty=True)
+
+        def finish() -> Stored:
+            answers = zip(self.segmenter.outline(data), job.prompt_rows, strict=True)
+            findings = scored(imported, [replace(finding, list_row=row) for finding, row in answers], scan.grid)
+            return self.store.add(job.source, scan, findings, notes, request)
+
+        return finish
 
     def _finish(self, job: Job, loading: Future[Stored | Callable[[], Stored]]) -> Rows:
         try:
             started = loading.result()
             stored = started if isinstance(started, Stored) else started()
         except Exception as error:  # Whatever is wrong with one scan, the others go on.
-            note = one_line(error) if isinstance(error, InputError) else f"{type(error).__name__}: {one_line(error)}"
-            tqdm.write(f"error: {job.listed}: {note}", file=sys.stderr)
-            names = [prompt.id or str(n) for n, prompt in enumerate(job.prompts, start=1)] or [""]
-            return [{"image": job.listed, "id": name, "status": "error", "note": note} for name in names]
-        rows = stored.result.rows or [{"status": "no nodule", "note": "the scan has no prompts"}]
-        return [{"image": job.listed, "folder": stored.folder.name, **row} for row in rows]
+            cause = find_user_error(error)
+            said = with_notes(cause) if cause else f"{type(error).__name__}: {with_notes(error)}"
+            tqdm.write(f"error: {job.listed}: {said}", file=sys.stderr)
+            inputs = {**{mask.path: "the mask" for mask in job.masks}, job.image: "the scan"}
+            failed = {"image": job.listed, "status": "error", "note": public_note(error, inputs, self.store.out)}
+            names = [prompt.id or str(n) for n, prompt in enumerate(job.prompts, start=1)]
+            asked = [*zip(names, job.prompt_rows, strict=True)] or [(m.id, m.list_row) for m in job.masks] or [("", 0)]
+            return [{**job.cells(row), **failed, "id": name} for name, row in asked]
+        place, result = {"image": job.listed, "folder": stored.folder.name}, stored.result
+        note = "the mask is empty" if job.masks else "the scan has no prompts"
+        rows = [{**job.cells(finding.list_row), **place, **nodule_row(finding)} for finding in result.findings]
+        return rows or [{**job.cells(0), **place, "status": "no nodule", "note": note}]
 
 
 def run(args: Namespace) -> int:
-    table = args.out / "nodules.csv"
-    if table.resolve() == args.list.resolve():
+    table = OwnFile(args.out / "nodules.csv", "image,folder,id,status,")
+    if table.path.resolve() == args.list.resolve():
         raise InputError(f"the results' table would overwrite {args.list}: choose another --out")
-    jobs, segmenter = read_cohort(args.list, args.min_score), load_segmenter(args)
+    table.check()
+    jobs, segmenter = read_cohort(args.list, args.min_score, args.frame, args.structure), load_segmenter(args)
     if int(os.environ.get("WORLD_SIZE", "1")) > 1:
         dist.init_process_group("gloo", timeout=timedelta(days=30))
     args.out.mkdir(parents=True, exist_ok=True)
     if rank() == 0:  # An earlier run's table must not pass for this one's.
-        table.unlink(missing_ok=True)
+        table.remove()
 
     mine = range(rank(), len(jobs), world_size())
-    results = Batch(jobs, segmenter, args.out, args.frame)([jobs[index] for index in mine])
+    results = Batch(jobs, segmenter, args.out)([jobs[index] for index in mine])
     progress = tqdm(
         results, total=len(mine), unit="scan", disable=rank() > 0, mininterval=0.2 if sys.stderr.isatty() else 30
     )
@@ -87,9 +108,13 @@ def run(args: Namespace) -> int:
     rows = [row for index in sorted(done) for row in done[index]]
     failed = sum(scan[0]["status"] == "error" for scan in done.values())
     if rank() == 0:
-        write_table(table, ("image", "folder", *columns_for(rows)), rows)
+        theirs = dict.fromkeys(name for job in jobs for cells in job.rows.values() for name in cells)
+        with table.writing() as path:
+            write_table(path, ("image", "folder", *columns_for(rows), *theirs), rows)
         print(
-            f"{len(jobs) - failed} of {len(jobs)} scans done" + (f", {failed} failed" if failed else "") + f": {table}"
+            f"{len(jobs) - failed} of {len(jobs)} scans done"
+            + (f", {failed} failed" if failed else "")
+            + f": {table.path}"
         )
     if dist.is_initialized():
         dist.barrier()  # torchrun stops the other processes as soon as one fails.

@@ -14,6 +14,7 @@ from typing import Any
 
 from custom_nets import __version__
 from custom_nets.errors import exit_status
+from lungct.cores import share_cores
 
 EXAMPLES = {
     "demo": ["nodules demo"],
@@ -21,6 +22,11 @@ EXAMPLES = {
         "nodules segment scan.nii.gz --point=72.5,77.2,-190.4 --out results",
         "nodules segment dicom_folder --prompts F.mrk.json --out results --model mv_sir",
         "nodules segment scan.mhd --frame voxel --point=367,349,75 --exclude=380,349,75 --out results",
+    ],
+    "measure": [
+        "nodules measure scan.nii.gz --mask tumour.seg.nrrd --out results",
+        "nodules measure dicom_folder --mask rtstruct.dcm --structure GTV --point=72.5,77.2,-190.4 --out results",
+        "nodules measure scan.nii.gz --mask results/scan/mask.nii.gz --out results",
     ],
     "batch": [
         "nodules batch cohort.csv --out results",
@@ -47,6 +53,21 @@ class _Click(argparse.Action):
         namespace.clicks = [*(namespace.clicks or []), (option, values)]
 
 
+class _Once(argparse.Action):
+    """A second file would silently take the place of the first."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
+        if getattr(namespace, self.dest):
+            parser.error(f"{option} is given twice, and only one can be used")
+        setattr(namespace, self.dest, values)
+
+
+def _score(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError(f"a score is from 0 to 1, such as 0.5, but this is {text}")
+    return float(text)
+
+
 def _point(text: str) -> tuple[float, ...]:
     try:
         values = tuple(float(part) for part in text.strip("()[] ").split(","))
@@ -61,6 +82,18 @@ def _positive(text: str) -> float:
     if not 0 < float(text) < math.inf:
         raise argparse.ArgumentTypeError(f"must be above 0, but is {text}")
     return float(text)
+
+
+def _add_scan_arguments(sub: argparse.ArgumentParser) -> None:
+    sub.add_argument("scan", type=Path, help="a NIfTI, MHD, MHA or NRRD file, or a DICOM folder")
+    click: dict[str, Any] = {"type": _point, "action": _Click, "dest": "clicks", "metavar": "X,Y,Z"}
+    source = sub.add_mutually_exclusive_group()
+    source.add_argument("--prompts", type=Path, action=_Once, metavar="FILE", help="CSV, Slicer markups or detections")
+    source.add_argument("--point", help="a point on a nodule; repeat it for more nodules", **click)
+    sub.add_argument("--include", help="a further point that belongs to the last --point's nodule", **click)
+    sub.add_argument("--exclude", help="a point that does not belong to it", **click)
+    sub.add_argument("--series", default="", help="of several in a DICOM folder: its number, its UID, or such as 2a")
+    sub.add_argument("--start-over", action="store_true", help="set earlier corrections, edits and decisions aside")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -86,25 +119,19 @@ def build_parser() -> argparse.ArgumentParser:
     demo = command("demo", "segment a generated chest phantom", out="output/demo", model=True)
 
     segment = command("segment", "outline and measure the nodules of one scan", model=True)
-    segment.add_argument("scan", type=Path, help="a NIfTI, MHD, MHA or NRRD file, or a DICOM folder")
-    click: dict[str, Any] = {"type": _point, "action": _Click, "dest": "clicks", "metavar": "X,Y,Z"}
-    source = segment.add_mutually_exclusive_group()
-    source.add_argument("--prompts", type=Path, metavar="FILE", help="CSV, Slicer markups or a detector's result")
-    source.add_argument("--point", help="a point on a nodule; repeat it for more nodules", **click)
-    segment.add_argument("--include", help="a further point that belongs to the last --point's nodule", **click)
-    segment.add_argument("--exclude", help="a point that does not belong to it", **click)
-    segment.add_argument("--series", default="", help="which DICOM series, if there are several: its number, UID or 2a")
-    segment.add_argument(
-        "--start-over", action="store_true", help="set earlier corrections, edits and decisions aside, under earlier/"
-    )
+    measure = command("measure", "measure outlines from elsewhere; with prompts, score the model on them", model=True)
+    formats = "NIfTI, NRRD, MHA, DICOM SEG or RTSTRUCT, or a result's edited mask.nii.gz"
+    measure.add_argument("--mask", type=Path, action=_Once, required=True, metavar="FILE", help=formats)
+    for sub in (segment, measure):
+        _add_scan_arguments(sub)
 
     batch = command("batch", "segment a cohort; run it again to resume", model=True)
-    batch.add_argument("list", type=Path, help="CSV of image,x,y,z and optionally id, or a detector's result")
+    batch.add_argument("list", type=Path, help="CSV with image and x,y,z or mask, or a detector's result")
 
-    for sub in (segment, batch):
+    for sub in (segment, measure, batch):
         sub.add_argument("--frame", choices=("lps", "ras", "voxel"), default="lps", help="of the points (default: lps)")
-        sub.add_argument("--min-score", type=float, default=0.5, help="of a detector's boxes (default: 0.5)")
-    for sub in (demo, segment, batch):
+        sub.add_argument("--min-score", type=_score, default=0.5, help="of a detector's boxes (default: 0.5)")
+    for sub in (demo, segment, measure, batch):
         sub.add_argument("--weights", type=Path, metavar="FILE", help="a model.pt of your own training")
 
     compare = command("compare", "measure the change between two results of one patient", out="comparison")
@@ -119,6 +146,10 @@ def build_parser() -> argparse.ArgumentParser:
     prepare.add_argument("--lung-masks", type=Path, metavar="DIR", help="luna16: blank what is outside these masks")
     prepare.add_argument("--min-readers", type=int, default=1, metavar="N", help="skip nodules with fewer outlines")
     prepare.add_argument("--skip-faulty", action="store_true", help="leave out the scans at fault instead of stopping")
+
+    for sub in (measure, batch, prepare):
+        which = "what to take from a mask file: a name, a number, a pattern such as 'GTV*', or several with commas"
+        sub.add_argument("--structure", action=_Once, default="", metavar="NAME", help=which)
 
     crossval = command("crossval", "train and score folds by patient; run it again to resume", model=True)
     crossval.add_argument("data", type=Path, help="a folder with dataset.json")
@@ -144,4 +175,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # An id may hold letters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     args.out = args.out.absolute()  # Whatever a library does to the working directory.
+    share_cores()
     return exit_status(lambda: importlib.import_module(f"nodule_tools.{args.command}").run(args))

@@ -3,34 +3,62 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from custom_nets.errors import InputError
 from custom_nets.prompts.prompt import Prompt
 from lungct.files import read_json
-from lungct.prompts.csv_files import prompts_from_rows
+from lungct.prompts.csv_files import (
+    CENTRE,
+    POINT_LAYOUTS,
+    SCAN_COLUMNS,
+    frame_of,
+    has_point,
+    prompts_with_rows,
+    scan_column,
+)
 from lungct.prompts.detector import detection_prompts
 from lungct.prompts.files import expecting_prompts
 from lungct.prompts.paths import listed_path
 from lungct.results.folder import RECORD
 from lungct.results.identity import Source
+from lungct.results.imports import MaskFile
+from lungct.results.table import AGREEMENT_COLUMNS, COLUMNS
+from lungct.scans.itk_files import data_file
 from lungct.scans.read import ITK_SUFFIXES, NIFTI_SUFFIXES
 from lungct.tables import Row, read_table
 
 
-@dataclass(frozen=True)
+@dataclass
 class Job:
-    """One scan. `listed` is its path as the list gives it."""
+    """One scan.
+
+    Attributes:
+        listed: its path as the list gives it.
+        rows: the user's own cells in each of its rows, by the row's number among them, from 1.
+        prompt_rows: the number of each prompt's first row.
+    """
 
     image: Path
     listed: str
-    series: str
-    prompts: list[Prompt]
+    series: str = ""
+    frame: str = "lps"
+    prompts: list[Prompt] = field(default_factory=list)
+    prompt_rows: list[int] = field(default_factory=list)
+    masks: list[MaskFile] = field(default_factory=list)
+    rows: dict[int, dict[str, str]] = field(default_factory=dict)
 
     @property
     def source(self) -> Source:
         return Source(self.image, self.series)
+
+    def cells(self, row: int) -> dict[str, str]:
+        """The user's cells for a nodule. One that is in no row gets those on which all of the scan's rows agree."""
+        if row in self.rows:
+            return self.rows[row]
+        first, *others = self.rows.values() or [{}]
+        return {name: text for name, text in first.items() if all(other.get(name) == text for other in others)}
 
 
 def file_stamps(path: Path) -> list[tuple[str, int, int, int]]:
@@ -42,8 +70,6 @@ def file_stamps(path: Path) -> list[tuple[str, int, int, int]]:
         results = {record.parent for record in path.rglob(RECORD)}
         files = [file for file in sorted(path.rglob("[!.]*")) if file.parent not in results and file.suffix != ".csv"]
     elif path.suffix.lower() in ITK_SUFFIXES:
-        from lungct.scans.itk_files import data_file
-
         files.append(data_file(path)[0])
     elif not path.name.lower().endswith(NIFTI_SUFFIXES):  # One slice of a DICOM series.
         files = sorted(path.parent.iterdir())
@@ -51,25 +77,64 @@ def file_stamps(path: Path) -> list[tuple[str, int, int, int]]:
     return [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
 
 
-def read_cohort(path: Path, min_score: float) -> list[Job]:
+def read_cohort(path: Path, min_score: float, frame: str = "lps", structure: str = "") -> list[Job]:
     """In the order of first mention. A scan's rows need not be together."""
-    listed: dict[Path, str] = {}
-    prompts: dict[tuple[Path, str], list[Prompt]] = defaultdict(list)
-
-    def scan(text: str) -> Path:
-        image = listed_path(text, path)
-        listed.setdefault(image, text)
-        return image
-
-    if path.suffix.lower() == ".json":
-        with expecting_prompts(path):
-            for result in read_json(path):
-                prompts[scan(result["image"]), ""] += detection_prompts(result, min_score)
-    else:
-        rows: dict[tuple[Path, str], list[Row]] = defaultdict(list)
-        for row in read_table(path, [("image", "x", "y", "z")]):
-            rows[scan(row.required("image")), row.text("series")].append(row)
-        prompts = {key: prompts_from_rows(group) for key, group in rows.items()}
-    if not prompts:
+    jobs = _detections(path, min_score) if path.suffix.lower() == ".json" else _table(path, frame, structure)
+    if not jobs:
         raise InputError(f"{path} lists no scans")
-    return [Job(image, listed[image], series, found) for (image, series), found in prompts.items()]
+    return jobs
+
+
+def _detections(path: Path, min_score: float) -> list[Job]:
+    """A detector's boxes are in LPS, whatever frame was asked for."""
+    jobs: dict[Path, Job] = {}
+    with expecting_prompts(path):
+        for result in read_json(path):
+            image = listed_path(result["image"], path)
+            job = jobs.setdefault(image, Job(image, result["image"]))
+            job.prompts += detection_prompts(result, min_score)
+            job.prompt_rows = [0] * len(job.prompts)
+    return list(jobs.values())
+
+
+def _table(path: Path, frame: str, structure: str) -> list[Job]:
+    groups: dict[tuple[Path, str], list[Row]] = defaultdict(list)
+    for row in read_table(path, [(scan, *what) for scan in SCAN_COLUMNS for what in (*POINT_LAYOUTS, ("mask",))]):
+        groups[listed_path(_listed(row), path), row.text("series")].append(row)
+    jobs = []
+    for (image, series), rows in groups.items():
+        job = Job(image, _listed(rows[0]), series, frame_of(rows, frame))
+        job.rows = {number: _own_cells(row) for number, row in enumerate(rows, start=1)}
+        numbers = {row.where: number for number, row in enumerate(rows, start=1)}
+        for prompt, row in prompts_with_rows([row for row in rows if has_point(row) or "mask" not in row.cells]):
+            job.prompts.append(prompt)
+            job.prompt_rows.append(numbers[row.where])
+        wanted: dict[tuple[Path, str], list[tuple[int, Row]]] = defaultdict(list)
+        for number, row in enumerate(rows, start=1):
+            if "mask" in row.cells and (row.text("mask") or not (has_point(row) or CENTRE[0] in row.cells)):
+                file = listed_path(row.required("mask"), path)
+                wanted[file, row.text("structure") or structure].append((number, row))
+        # A mask that stands in several rows holds several nodules, which their points tell apart.
+        job.masks = [
+            MaskFile(*key, id="" if others else row.text("id"), list_row=0 if others else number)
+            for key, ((number, row), *others) in wanted.items()
+        ]
+        jobs.append(job)
+    return jobs
+
+
+def _listed(row: Row) -> str:
+    return row.required(scan_column(row) or "image")
+
+
+def _own_cells(row: Row) -> dict[str, str]:
+    """What the user wrote besides the scan and the prompt. A name that the results have too gets a prefix."""
+    ours = {"image", "folder", *COLUMNS, *AGREEMENT_COLUMNS}
+    layout = next((layout for layout in POINT_LAYOUTS if set(layout) <= row.cells.keys()), ())
+    used = {scan_column(row), "id", "click", *layout, *(ours if CENTRE[0] in row.cells else ())}
+    names = [name for name in row.cells if name]
+    return {
+        f"list_{title}" if name in ours else title: text
+        for name, (title, text) in zip(names, row.original.items(), strict=False)
+        if name not in used
+    }

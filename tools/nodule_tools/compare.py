@@ -9,6 +9,7 @@ from datetime import date
 
 from custom_nets.errors import InputError
 from lungct.files import write_text
+from lungct.own_files import OwnFile
 from lungct.results.finding import Finding
 from lungct.results.pages import render
 from lungct.results.scan_result import ScanResult
@@ -95,10 +96,13 @@ def run(args: Namespace) -> None:
     coarsest = sorted(round(float(result.scan.grid.spacing_mm.max()), 4) for result in results)
     if coarsest[1] > 1.2 * coarsest[0]:
         notes.append(f"The slice spacings differ ({coarsest[0]:g} and {coarsest[1]:g} mm), which can look like change.")
-    write_table(args.out / "comparison.csv", COLUMNS, changes)
-    write_text(
-        args.out / "comparison.html", render("comparison.html", nodules=shown, days=days, notes=notes, makers=makers)
-    )
+    table = OwnFile(args.out / "comparison.csv", "id,status,days,")
+    page = OwnFile(args.out / "comparison.html", "<!doctype html>")
+    page.check()
+    with table.writing() as path:
+        write_table(path, COLUMNS, changes)
+    with page.writing() as path:
+        write_text(path, render("comparison.html", nodules=shown, days=days, notes=notes, makers=makers))
     for row in changes:
         line = f"{row['id']}: {row['status']}"
         if row["status"] != "unmatched":

@@ -10,6 +10,7 @@ from typing import Any
 from custom_nets.errors import InputError
 from lungct.bundle import check_flags
 from lungct.files import read_json, write_json
+from lungct.own_files import OwnFile
 from lungct.tables import write_table
 from lungct.training.datalist import Entry, load_splits, patient_folds, patient_of
 from lungct.training.evaluation import SCORES, summarise
@@ -48,6 +49,12 @@ def fold_splits(entries: list[Entry], folds: int) -> list[dict[str, list[Entry]]
 def run(args: Namespace) -> None:
     root, settings, out = bundle_dir(args.model), parse_settings(args.set), args.out.resolve()
     check_flags([f"--{key}" for key in settings], [root / "configs" / "train.json"])
+    by_nodule, by_fold = (
+        OwnFile(out / "nodules.csv", "fold,id,patient,"),
+        OwnFile(out / "crossval.csv", "fold,nodules,"),
+    )
+    by_nodule.check()
+    by_fold.check()
     given = load_splits(args.data)
     # The data's own `testing` patients stay unseen, as they do in all training.
     splits = fold_splits(given["training"] + given["validation"], args.folds)
@@ -70,10 +77,10 @@ def run(args: Namespace) -> None:
         | {"dice_low": summary["dice"]["low"], "dice_high": summary["dice"]["high"]}
         for fold, summary in summaries
     ]
-    write_table(out / "nodules.csv", ("fold", "id", "patient", "status", *SCORES), rows)
-    write_table(
-        out / "crossval.csv", ("fold", "nodules", "patients", "dice", "dice_low", "dice_high", *SCORES[1:]), means
-    )
+    with by_nodule.writing() as path:
+        write_table(path, ("fold", "id", "patient", "status", *SCORES), rows)
+    with by_fold.writing() as path:
+        write_table(path, ("fold", "nodules", "patients", "dice", "dice_low", "dice_high", *SCORES[1:]), means)
     print("fold  nodules  Dice (95% interval)")
     for row in means:
         print("{fold!s:>4}  {nodules:>7}  {dice:.3f} ({dice_low:.3f} to {dice_high:.3f})".format(**row))

@@ -13,7 +13,7 @@ from lungct.files import atomic_path, read_json, write_text
 from nodule_tools.locations import BUNDLES, bundle_dir
 from nodule_tools.segmenter import Segmenter
 
-BUNDLE_FILES = ("LICENSE", "configs/*", "docs/*", "models/model.pt")
+BUNDLE_FILES = ("LICENSE", "configs/*", "docs/*", "models/*.pt")
 CODE_FILES = ("**/*.py", "results/templates/*")
 
 

@@ -10,7 +10,7 @@ from custom_nets.scan import Scan
 from lungct.results.identity import Source
 from lungct.results.store import ResultStore, Stored
 from lungct.results.table import Cells
-from nodule_tools.segmenter import Segmenter
+from nodule_tools.segmenter import Data, Segmenter
 
 
 def load_segmenter(args: Namespace) -> Segmenter:
@@ -41,13 +41,13 @@ def print_result(stored: Stored) -> None:
     print(*map(describe, stored.result.rows), f"Report: {stored.folder / 'report.html'}", sep="\n")
 
 
+def read_prompted(segmenter: Segmenter, args: Namespace) -> Data:
+    settings = {name: getattr(args, name) for name in ("frame", "series", "min_score")}
+    return segmenter.read({"image": args.scan, "prompts": args.prompts or prompts_from_clicks(args.clicks), **settings})
+
+
 def run(args: Namespace) -> None:
     segmenter = load_segmenter(args)
-    request = {
-        "image": args.scan,
-        "prompts": args.prompts or prompts_from_clicks(args.clicks),
-        **{name: getattr(args, name) for name in ("frame", "series", "min_score")},
-    }
-    data = segmenter.read(request)
+    data = read_prompted(segmenter, args)
     source, scan = Source(args.scan, args.series), Scan.from_tensor(data["image"])
     print_result(ResultStore(args.out).add(source, scan, segmenter.outline(data), start_over=args.start_over))

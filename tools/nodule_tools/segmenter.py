@@ -15,7 +15,8 @@ from monai.data import MetaTensor
 from custom_nets.errors import find_user_error
 from custom_nets.prompts.prompt import Prompt
 from lungct.bundle import check_flags
-from lungct.files import PathLike, read_json
+from lungct.cores import share_cores
+from lungct.files import PathLike, file_digest, read_json
 from lungct.results.finding import Finding
 from lungct.results.identity import digest
 from nodule_tools.locations import bundle_dir
@@ -47,11 +48,14 @@ class Segmenter:
     """
 
     def __init__(self, model: str | Path = "dig_cs_vnet", **overrides: Any) -> None:
+        share_cores()
         root = bundle_dir(model)
         config = read_json(root / "configs" / "inference.json")
         check_flags([f"--{name}" for name in overrides], [root / "configs" / "inference.json"])
         settings = {name: value for name, value in overrides.items() if name != "weights"}
-        self.settings_id = digest(config, sorted(settings.items()))
+        self.settings_id = digest(
+            config, sorted(settings.items()), [*map(file_digest, sorted(root.glob("models/*.pt")))]
+        )
         parser = ConfigParser(config)
         parser.update({"bundle_root": str(root), **overrides})
         with plain_errors():

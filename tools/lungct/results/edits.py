@@ -5,31 +5,38 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
-from scipy import ndimage
+import nibabel as nib
+import numpy as np
 
 from custom_nets.errors import InputError
-from custom_nets.geometry import Grid, Patch, bounding_region, make_region, region_bounds
+from custom_nets.geometry import Grid, Patch, region_bounds
+from lungct.outlines.label_maps import read_label_map
+from lungct.outlines.regrid import regrid
 from lungct.results.finding import Finding, distinct, same_voxels, shared_voxels
-from lungct.training.labels import read_label
 
 MAX_VALUE = 32767
 
 
 def read_drawn(path: Path, grid: Grid) -> dict[int, Patch]:
-    """The voxels of each value in a mask file."""
-    labels = read_label(path, grid)
-    if not labels.any():
-        return {}
-    outer = bounding_region(labels)
-    inner, offset = labels[outer], region_bounds(outer)[0]
-    if inner.max() > MAX_VALUE:
-        raise InputError(f"{path} has values above {MAX_VALUE}")
-    return {
-        value: Patch(make_region(*(region_bounds(region) + offset)), inner[region] == value)
-        for value, region in enumerate(ndimage.find_objects(inner), start=1)
-        if region is not None
-    }
+    """The voxels of each value in a mask file, on the scan's grid. An editor may have cropped or turned the file."""
+    drawn: dict[int, Patch] = {}
+    for structure in read_label_map(path).structures:
+        assert structure.shape is not None
+        mask = regrid(structure.shape, grid, list(drawn.values()))
+        region = grid.clip(*region_bounds(mask.region))
+        if structure.number > MAX_VALUE or not 0 < mask.on(region).sum() == mask.values.sum():
+            raise InputError(
+                f"{path} is no mask of this scan: its value {structure.number} is too high or lies outside"
+            )
+        drawn[structure.number] = mask.trimmed()
+    return drawn
+
+
+def same_grid(first: Path, second: Path) -> bool:
+    one, other = (cast(nib.Nifti1Image, nib.load(path)) for path in (first, second))
+    return one.shape == other.shape and np.allclose(one.affine, other.affine, atol=1e-3)
 
 
 def with_edits(findings: Sequence[Finding], drawn: dict[int, Patch]) -> tuple[Finding, ...]:

@@ -12,6 +12,10 @@ from custom_nets.scan import Scan
 from custom_nets.segmentation.coverage import coverage_notes
 from custom_nets.segmentation.nodule import Nodule, Status
 from lungct.bundle import Model
+from lungct.outlines.organs import judge
+from lungct.outlines.pieces import group_pieces
+from lungct.outlines.read import NUMBERED_JOIN_MM
+from lungct.outlines.structure import Shape, Structure
 from lungct.results.measure import Measurements, measure
 from lungct.results.pictures import Picture
 
@@ -41,6 +45,7 @@ class Finding:
         model: which model answered the prompt.
         decision: a person's. A rejected finding keeps its mask here, and is in no mask file.
         listed: it came from a cohort's list, which may therefore change it or leave it out.
+        list_row: the row of that list that last asked for it, counting this scan's rows from 1.
         stale: the mask has been changed, and the measurements and the picture are still those of the earlier one.
     """
 
@@ -54,6 +59,7 @@ class Finding:
     model: Model | None = None
     decision: Decision = ""
     listed: bool = False
+    list_row: int = 0
     stale: bool = False
     measurements: Measurements | None = None
     volume_interval_mm3: tuple[float, float] | None = None
@@ -92,7 +98,7 @@ class Finding:
         found = measure(self.mask, scan) if self.mask else None
         if not self.stale:
             return replace(self, measurements=found)
-        notes = coverage_notes(scan, self.mask) if self.mask else ["the outline was erased"]
+        notes = _doubts(self.mask, scan) if self.mask else ["the outline was erased"]
         return replace(
             self,
             status="no nodule" if found is None else "review" if notes else "ok",
@@ -102,6 +108,16 @@ class Finding:
             volume_interval_mm3=None,
             agreement=None,
         )
+
+
+def _doubts(mask: Patch, scan: Scan) -> list[str]:
+    """What may be wrong with an edit."""
+    doubts = coverage_notes(scan, mask)
+    if reason := judge(Structure(1, lambda: Shape(scan.grid, mask)), scan).reason:
+        doubts.append(f"the outline is {reason}")
+    elif len(group_pieces(mask, scan.grid, NUMBERED_JOIN_MM)) > 1:
+        doubts.append("the outline is in pieces far apart: give each nodule a value of its own")
+    return doubts
 
 
 def label_masks(findings: Sequence[Finding]) -> list[Patch | None]:

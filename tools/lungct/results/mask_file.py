@@ -39,8 +39,9 @@ def _nifti_header(grid: Grid, dtype: np.dtype, placed: bool) -> bytes:
 
 def _nrrd_header(grid: Grid, dtype: np.dtype) -> bytes:
     i, j, k, origin = (f"({x!r},{y!r},{z!r})" for x, y, z in grid.affine_lps[:3].T.tolist())
+    kind = {"float32": "float", "float64": "double"}.get(dtype.name, dtype.name)
     return (
-        f"NRRD0004\ntype: {dtype.name}\ndimension: 3\nspace: left-posterior-superior\n"
+        f"NRRD0004\ntype: {kind}\ndimension: 3\nspace: left-posterior-superior\n"
         f"sizes: {' '.join(map(str, grid.shape))}\nspace directions: {i} {j} {k}\nspace origin: {origin}\n"
         f"kinds: domain domain domain\nendian: {sys.byteorder}\nencoding: gzip\n\n"
     ).encode()

@@ -34,11 +34,11 @@ def merge(earlier: Sequence[Finding], fresh: Sequence[Finding], grid: Grid, list
     for index, old in enumerate(earlier):
         twin = fresh[twins[index]] if index in twins else None
         if _stays(old, twin, listed, importing):
-            kept.append(_carried_over(old, twin, grid))
+            kept.append(_carried_over(replace(old, list_row=0) if listed else old, twin, grid))
             taken.add(twins.get(index))
         elif not (listed and old.listed) and _holds_work(old):
-            superseded |= not (twin and old.made_by == twin.made_by == "model" and _clicks(old) <= _clicks(twin))
-    others = [_clear_of(finding, kept) for index, finding in enumerate(fresh) if index not in taken]
+            superseded |= not (twin and _covers(twin, old))
+    others = [clear_of(finding, kept) for index, finding in enumerate(fresh) if index not in taken]
     return Merged(distinct([*kept, *others]), tuple(kept), superseded)
 
 
@@ -53,18 +53,26 @@ def _holds_work(finding: Finding) -> bool:
     return bool(finding.decision or finding.made_by != "model" or _clicks(finding) or unknown)
 
 
+def _covers(new: Finding, old: Finding) -> bool:
+    """Whether a new finding has all of the work in an old one."""
+    if old.made_by == "model":
+        return not old.decision and old.prompt is not None and _clicks(old) <= _clicks(new)
+    return same_voxels(old.mask, new.mask)
+
+
 def _stays(old: Finding, twin: Finding | None, listed: bool, importing: bool) -> bool:
-    if twin and twin.made_by == "import" and not listed:  # They asked for this very outline to be measured.
-        return _holds_work(old) and old.made_by != "model" and same_voxels(old.mask, twin.mask)
+    if twin and twin.made_by != "model" and not listed:  # They asked for this very outline to be measured.
+        return (old.made_by == "edit" or bool(old.decision)) and same_voxels(old.mask, twin.mask)
     if old.decision or old.made_by == "edit":
         return True
     if listed and old.listed:
         return False
     if old.made_by == "import":
         return listed or not importing
-    if listed:
-        redone = twin and twin.made_by == "model" and _same_point(old, twin) and _clicks(old) <= _clicks(twin)
-        return (_holds_work(old) and (old.prompt is None or not redone)) or (old.mask is not None and not redone)
+    if listed:  # Any click of theirs that found something counts, unless the list now has it too.
+        return (old.mask is not None or _holds_work(old)) and not (
+            twin and _same_point(old, twin) and _covers(twin, old)
+        )
     if not _holds_work(old) or (old.listed and old.prompt is None):
         return False
     return twin is None or (_clicks(twin) < _clicks(old) if old.prompt else not _clicks(twin))
@@ -78,14 +86,15 @@ def _same_point(first: Finding, second: Finding) -> bool:
 
 def _likeness(old: Finding, new: Finding, grid: Grid) -> float:
     """Above 0 if they are the same nodule. Ids do not say so, since they are numbered in the order of the clicks."""
+    likeness, shared = 2.0 * _same_point(old, new), shared_voxels(old.mask, new.mask)
     if old.mask and new.mask:
-        share = shared_voxels(old.mask, new.mask) / min(old.mask.values.sum(), new.mask.values.sum())
-        return 2 * _same_point(old, new) + (share if share >= 0.5 else 0)
+        share = shared / min(old.mask.values.sum(), new.mask.values.sum())
+        if share >= 0.5 or not shared:
+            return likeness + share
     mask, point = (old.mask, new.point_lps) if old.mask else (new.mask, old.point_lps)
-    if _same_point(old, new) or mask is None or point is None:
-        return 2 * _same_point(old, new)
-    near = grid.crop(grid.widen(mask.region, NEAR_MISS_MM)).contains(point)
-    return 0.25 * bool(near and gap_mm(mask, grid, point) <= NEAR_MISS_MM)
+    if mask is None or point is None or not grid.crop(grid.widen(mask.region, NEAR_MISS_MM)).contains(point):
+        return likeness
+    return likeness + 0.25 * (gap_mm(mask, grid, point) <= NEAR_MISS_MM)
 
 
 def _pair(earlier: Sequence[Finding], fresh: Sequence[Finding], grid: Grid) -> dict[int, int]:
@@ -101,15 +110,15 @@ def _carried_over(old: Finding, twin: Finding | None, grid: Grid) -> Finding:
     """It takes a name in place of a number, and a list's place. An outline from elsewhere is scored against."""
     if twin is None:
         return old
-    by_hand = bool(old.decision) or old.made_by != "model"
-    if old.id.isdigit() and (not twin.id.isdigit() or (twin.listed and not by_hand)):
-        old = replace(old, id=twin.id)
+    old, by_hand = replace(old, list_row=twin.list_row or old.list_row), bool(old.decision) or old.made_by != "model"
     if twin.listed and not by_hand:
-        old = replace(old, value=twin.value)
-    if old.made_by == "import" and old.mask and twin.prompt:
-        scored = twin.agreement if twin.made_by == "import" else agreement(twin.mask, old.mask, grid)
-        if twin.made_by == "model" or same_voxels(old.mask, twin.mask):
-            old = replace(old, prompt=twin.prompt, model=twin.model, agreement=scored)
+        old = replace(old, id=twin.id if old.id.isdigit() else old.id, value=twin.value)
+    elif old.id.isdigit() and not twin.id.isdigit():
+        old = replace(old, id=twin.id)
+    if old.made_by == "import" and old.mask and twin.made_by == "model":
+        return replace(old, prompt=twin.prompt, model=twin.model, agreement=agreement(twin.mask, old.mask, grid))
+    if twin.agreement and same_voxels(old.mask, twin.mask):
+        return replace(old, prompt=old.prompt or twin.prompt, model=twin.model, agreement=twin.agreement)
     return old
 
 
@@ -123,7 +132,7 @@ def agreement(outline: Patch | None, reference: Patch, grid: Grid) -> Agreement:
     )
 
 
-def _clear_of(finding: Finding, kept: Sequence[Finding]) -> Finding:
+def clear_of(finding: Finding, kept: Sequence[Finding]) -> Finding:
     """No voxel is counted twice, and it is never a person's outline that gives way."""
     for other in kept:
         mask, shared = finding.mask, shared_voxels(finding.mask, other.shown_mask)

@@ -18,7 +18,7 @@ from custom_nets.errors import InputError
 from custom_nets.scan import Scan
 from lungct.files import PathLike, atomic_path, file_digest, move_in
 from lungct.results import format1
-from lungct.results.edits import read_drawn, with_edits
+from lungct.results.edits import read_drawn, same_grid, with_edits
 from lungct.results.finding import Finding, label_masks, same_voxels
 from lungct.results.folder import FILES, MASK, RECORD, keep_earlier, locked
 from lungct.results.identity import ScanIdentity, content_digest
@@ -116,8 +116,11 @@ class ScanResult:
             findings = [finding.measured(scan) for finding in self.findings]
             pictured, file_notes = write_files(staging, scan, findings, self.notes)
             present = {name: file_digest(folder / name) for name in FILES}
-            if earlier and present[MASK] == earlier.files.get(MASK) and _same_labels(earlier, self):
-                shutil.copyfile(folder / MASK, staging / MASK)  # It may be a person's, with their program's header.
+            if earlier and present[MASK] and present[MASK] == earlier.files.get(MASK):
+                if not same_grid(folder / MASK, staging / MASK):  # An editor has cropped or turned it.
+                    keep = True
+                elif _same_labels(earlier, self):  # It may be a person's, with their program's header.
+                    shutil.copyfile(folder / MASK, staging / MASK)
             files = {name: file_digest(staging / name) for name in FILES if (staging / name).exists()}
             result = replace(self, findings=pictured, file_notes=file_notes, files=files, outdated={}, format=FORMAT)
             # The record goes in first. Until it is written again, it says which of the other files are the old ones.

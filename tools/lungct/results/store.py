@@ -86,7 +86,7 @@ class ResultStore:
         self,
         source: Source,
         scan: Scan,
-        findings: Sequence[Finding] | None,
+        findings: Sequence[Finding],
         notes: Sequence[str] = (),
         request: str = "",
         start_over: bool = False,
@@ -94,7 +94,6 @@ class ResultStore:
         """Save a run's findings, with whatever a person did to the scan's earlier ones.
 
         Args:
-            findings: `None` keeps all the earlier ones, and measures them again.
             request: a cohort's digest of this work.
             start_over: keep nothing, except as a copy under `earlier`.
         """
@@ -107,20 +106,16 @@ class ResultStore:
                 earlier = None
                 if not is_free(folder) and not (earlier := self._open(folder, scan, identity, start_over)):
                     continue
-                result = ScanResult(identity, (), (*notes, *scan.info.notes), request=request)
                 before = [f.measured(scan) for f in earlier.findings] if earlier and not start_over else []
-                if findings is None:
-                    result, keep = replace(result, findings=tuple(before)), False
-                else:
-                    fresh = [replace(finding, listed=bool(request)) for finding in findings]
-                    merged = merge(before, fresh, scan.grid, listed=bool(request))
-                    result, keep = replace(result, findings=merged.findings), merged.superseded
-                    if merged.kept and not request:
-                        logger.warning(
-                            "Kept as it was corrected, edited, imported or decided: %s. --start-over sets that aside",
-                            ", ".join(finding.id for finding in merged.kept),
-                        )
-                return Stored(folder, result.replacing(earlier, folder, scan, keep or bool(start_over and earlier)))
+                fresh = [replace(finding, listed=bool(request)) for finding in findings]
+                merged = merge(before, fresh, scan.grid, listed=bool(request))
+                result = ScanResult(identity, merged.findings, (*notes, *scan.info.notes), request=request)
+                keep = merged.superseded or bool(start_over and earlier)
+                result = result.replacing(earlier, folder, scan, keep)
+            if merged.kept and not request:
+                names = ", ".join(finding.id for finding in merged.kept)
+                logger.warning("Kept the earlier work on nodule %s. To set it aside, use --start-over", names)
+            return Stored(folder, result)
         raise AssertionError("there is always another suffix")
 
     def _may_hold(self, label: _Label | None, identity: ScanIdentity) -> bool:

@@ -25,7 +25,7 @@ def write_files(
 ) -> tuple[tuple[Finding, ...], tuple[str, ...]]:
     """Returns the findings with their pictures, and a note on any DICOM file that could not be made."""
     rows = [nodule_row(finding) for finding in findings]
-    write_mask(folder / MASK, label_masks(findings), scan.grid)
+    write_mask(folder / MASK, label_masks(findings), scan.grid, scan.info.placed)
     write_table(folder / TABLE, columns_for(rows), rows)
     file_notes = _write_dicom(folder, scan, [finding for finding in findings if finding.shown_mask])
     for note in file_notes:

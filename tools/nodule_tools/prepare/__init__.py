@@ -7,14 +7,16 @@ import sys
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tqdm import tqdm
 
 from custom_nets.errors import InputError
-from lungct.files import read_json, write_json
+from lungct.files import move_in, read_json, write_json
+from lungct.own_files import OwnFile
 from lungct.scans.read import scan_name
 from lungct.tables import read_table
-from lungct.training.datalist import SPLITS, Entry, patient_folds
+from lungct.training.datalist import FILE_KEYS, SPLITS, Entry, patient_folds
 from nodule_tools.prepare.case import Case, Faults
 from nodule_tools.prepare.crops import write_crops
 
@@ -62,16 +64,21 @@ def run(args: Namespace) -> None:
     if not cases:
         raise InputError(f"{args.source} holds no annotated {args.kind} scans: docs/training.md has the layouts")
 
-    listing.unlink(missing_ok=True)  # Its crops are about to change.
-    entries = []
-    for case in tqdm(cases, unit="scan", disable=None):
-        with faults.noting():
-            entries += write_crops(case, args.out, args.min_readers)
-    _report(faults, args.skip_faulty)
-    if not entries:
-        raise InputError(f"the {len(cases)} scans in {args.source} have no outlined nodule")
-    splits = split_by_patient(entries)
-    write_json(listing, {"prepared": {"format": DATASET_FORMAT, "kind": args.kind}, **splits})
+    args.out.mkdir(parents=True, exist_ok=True)
+    # An earlier data set stays as it is until the new one is complete.
+    with TemporaryDirectory(prefix=".partial-", dir=args.out) as name:
+        staging, entries = Path(name), []
+        for case in tqdm(cases, unit="scan", disable=None):
+            with faults.noting():
+                entries += write_crops(case, staging, args.min_readers)
+        _report(faults, args.skip_faulty)
+        if not entries:
+            raise InputError(f"the {len(cases)} scans in {args.source} have no outlined nodule")
+        splits = split_by_patient(entries)
+        write_json(staging / listing.name, {"prepared": {"format": DATASET_FORMAT, "kind": args.kind}, **splits})
+        crops = dict.fromkeys(entry[key] for entry in entries for key in FILE_KEYS if key in entry)
+        with OwnFile(listing, "").writing():
+            move_in(staging, args.out, [*crops, listing.name])
     for split, members in splits.items():
         print(f"{split}: {len(members)} nodules of {len({entry['patient'] for entry in members})} patients")
     if not all(case.patient for case in cases):
