@@ -308,7 +308,7 @@ def test_a_dicom_file_that_cannot_be_made_costs_neither_mask_nor_table(nodules, 
     def fail(*arguments):
         raise ValueError("Zzyzx^Quentin is not a valid name")
 
-    monkeypatch.setattr("lungct.results.dicom_files.write_dicom", fail)
+    monkeypatch.setattr("lungct.results.dicom.files.write_dicom", fail)
     with caplog.at_level(logging.WARNING):
         nodules("segment", save(scan, tmp_path / "s"), point_flag(), "--out", tmp_path / "out")
     folder = tmp_path / "out" / "s"

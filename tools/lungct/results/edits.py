@@ -11,9 +11,8 @@ import nibabel as nib
 import numpy as np
 
 from custom_nets.errors import InputError
-from custom_nets.geometry import Grid, Patch, region_bounds
-from lungct.outlines.label_maps import read_label_map
-from lungct.outlines.regrid import regrid
+from custom_nets.geometry import Grid, Patch
+from lungct.outlines.read import read_values
 from lungct.results.finding import Finding, distinct, same_voxels, shared_voxels
 
 MAX_VALUE = 32767
@@ -21,16 +20,9 @@ MAX_VALUE = 32767
 
 def read_drawn(path: Path, grid: Grid) -> dict[int, Patch]:
     """The voxels of each value in a mask file, on the scan's grid. An editor may have cropped or turned the file."""
-    drawn: dict[int, Patch] = {}
-    for structure in read_label_map(path).structures:
-        assert structure.shape is not None
-        mask = regrid(structure.shape, grid, list(drawn.values()))
-        region = grid.clip(*region_bounds(mask.region))
-        if structure.number > MAX_VALUE or not 0 < mask.on(region).sum() == mask.values.sum():
-            raise InputError(
-                f"{path} is no mask of this scan: its value {structure.number} is too high or lies outside"
-            )
-        drawn[structure.number] = mask.trimmed()
+    drawn = read_values(path, grid)
+    if max(drawn, default=0) > MAX_VALUE:
+        raise InputError(f"{path} has values above {MAX_VALUE}")
     return drawn
 
 
