@@ -45,7 +45,7 @@ def test_the_one_series_is_found_in_a_hospital_export(part, tmp_path):
     (tmp_path / "._000.dcm").write_bytes(b"a Mac's resource fork")
     (tmp_path / "a" / "b" / "INDEX").write_bytes(b"\10\0\1\0 starts as a header with no preamble would")
     FileSet().write(tmp_path)
-    assert (tmp_path / "DICOMDIR").exists()
+    assert_same_scan(read_scan(tmp_path / "DICOMDIR"), part)
     assert_same_scan(read_scan(tmp_path), part)
 
 

@@ -42,6 +42,11 @@ def test_tables_as_people_save_them(attach, text):
     assert [(p.id, p.point_lps) for p in attach(text)] == [("1", A), ("2", B)]
 
 
+@pytest.mark.parametrize("column", ["diameter_mm", "Diameter mm", "Diameter (mm)"])
+def test_a_diameter_sets_the_size(attach, column):
+    assert attach(f"x,y,z,{column}\n1,-10,20,8.5\n")[0].size_mm == 8.5
+
+
 def test_lndb_keeps_this_scans_nodules(attach):
     text = "LNDb ID,RadID,FindingID,x,y,z,Nodule\n7,2,1,12.5,-20,31,1\n7,2,2,1,-10,20,0.0\n8,1,1,0,0,0,1\n"
     assert [(p.id, p.point_lps) for p in attach(text, scan_name="LNDb-0007.mhd")] == [("rad2-1", A)]
@@ -74,6 +79,7 @@ def test_clicks_with_one_id_are_one_nodule_only_if_the_table_says_so(attach):
         ("x,y,z,click\n1,2,3,\n4,5,6,\n7,8,9,exclude\n", "line 4: the exclude click has no id.*several nodules"),
         ("x,y,z,click\n1,2,3,\n7,8,9,exclude\n4,5,6,\n", "line 3: the exclude click has no id"),
         ("id,x,y,z,click\na,1,2,3,\na,4,5,6,\na,7,8,9,include\n", "id 'a', which several nodules have"),
+        ("uid,coordX,coordY,coordZ\n1.2.3,1,-10,20\n", "no seriesuid"),
         ("patient,x,y,z\np1,1,-10,20\np2,1,-10,20\n", "several patients"),
         ("x,y,z\n" + "1,-10,20\n" * 1001, "limit of 1000"),
     ],

@@ -100,6 +100,13 @@ def test_a_qform_that_was_never_filled_in_gives_way(scan, tmp_path):
     assert_same_scan(read_scan(with_forms(scan, tmp_path / "a.nii", RAS_LPS, scan.affine_lps, (1, 1))), scan)
 
 
+def test_a_qform_that_is_no_rotation_gives_way(scan, tmp_path):
+    image = nib.Nifti1Image(scan.voxels, RAS_LPS @ scan.affine_lps)
+    image.header["qform_code"], image.header["quatern_b"] = 1, 3
+    nib.save(image, tmp_path / "a.nii")
+    assert_same_scan(read_scan(tmp_path / "a.nii"), scan)
+
+
 @pytest.mark.parametrize("shear", [0, 1e-3, 0.27])
 @pytest.mark.parametrize("degrees", [0.03, 25, 179.97])
 def test_a_qform_as_near_to_the_sform_as_it_can_be_agrees(scan, tmp_path, degrees, shear):

@@ -13,9 +13,21 @@ CENTRE = ("centre_x_mm", "centre_y_mm", "centre_z_mm")
 #: The columns that hold a point. A table that has several of these is read by the first.
 POINT_LAYOUTS = (("x", "y", "z"), ("coordx", "coordy", "coordz"), SLICER_RAS, SLICER_LPS, CENTRE)
 #: The columns that hold a scan's path, likewise.
-SCAN_COLUMNS = ("image", "path", "filename", "scan", "file", "filepath", "image_path", "file_path", "file_name")
+SCAN_COLUMNS = (
+    "image",
+    "path",
+    "filename",
+    "scan",
+    "file",
+    "file_name",
+    "filepath",
+    "file_path",
+    "imagepath",
+    "image_path",
+)
+SIZE_COLUMNS = ("diameter_mm", "diametermm", "diameter")
 #: The columns that a prompt is made from, which need not be carried into a table of results.
-PROMPT_COLUMNS = (*(name for layout in POINT_LAYOUTS for name in layout), "id", "click", "diameter_mm")
+PROMPT_COLUMNS = (*(name for layout in POINT_LAYOUTS for name in layout), "id", "click", *SIZE_COLUMNS)
 
 
 def scan_column(row: Row) -> str | None:
@@ -56,7 +68,7 @@ def prompts_with_rows(rows: Sequence[Row]) -> list[tuple[Prompt, Row]]:
             raise InputError(f"{row.where}: an exclude click must follow a row with the same id that is on the nodule")
         else:
             with_id.setdefault(name, []).append(len(found))
-            size_mm = max(row.number("diameter_mm"), 0) if row.text("diameter_mm") else 0
+            size_mm = next((max(row.number(column), 0) for column in SIZE_COLUMNS if row.text(column)), 0)
             found.append((Prompt(point, name, size_mm=size_mm), row))
     for row, name, click in corrections:
         if len(with_id[name] if name else found) > 1:

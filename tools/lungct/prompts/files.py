@@ -108,6 +108,8 @@ class Table:
             raise InputError(f"{path} has a header, but no points")
         known = ("image", *UID_COLUMNS, "lndbid", scan_column(self.rows[0]))
         self.column = next((name for name in known if name in self.rows[0].cells), None)
+        if self.column is None and "coordx" in self.rows[0].cells and "x" not in self.rows[0].cells:
+            raise InputError(f"{path} has LUNA16's columns, but no seriesuid to say which scan each point belongs to")
         self.by_scan: dict[str, list[int]] = defaultdict(list)
         for number, row in enumerate(self.rows):
             self.by_scan[self._scan_of(row)].append(number)

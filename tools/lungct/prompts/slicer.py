@@ -30,6 +30,13 @@ def _mm_per_unit(markup: dict[str, Any], path: Path) -> float:
     return mm_per(unit if isinstance(unit, str) else unit[0], path)
 
 
+def _vector(values: Any, path: Path) -> np.ndarray:
+    try:
+        return np.array(as_point(values))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
 def markup_prompts(content: dict[str, Any], path: Path) -> list[Prompt]:
     """The points and boxes of a `.mrk.json` file."""
     prompts = []
@@ -39,10 +46,12 @@ def markup_prompts(content: dict[str, Any], path: Path) -> list[Prompt]:
         if markup.get("type") == "ROI":
             axes = np.reshape(markup.get("orientation", np.eye(3)), (3, 3))
             name = markup.get("name") or (points[0].get("label", "") if points else "")
-            edges = to_lps[:, None] * axes * as_point(markup["size"])
-            prompts.append(Prompt.from_box(to_lps * as_point(markup["center"]), edges, str(name)))
+            edges = to_lps[:, None] * axes * _vector(markup["size"], path)
+            prompts.append(Prompt.from_box(to_lps * _vector(markup["center"], path), edges, str(name)))
         elif markup.get("type", "Fiducial") == "Fiducial":
-            prompts += [Prompt(as_point(to_lps * as_point(p["position"])), str(p.get("label", ""))) for p in points]
+            prompts += [
+                Prompt(as_point(to_lps * _vector(p["position"], path)), str(p.get("label", ""))) for p in points
+            ]
         else:
             raise InputError(f"{path} holds a {markup['type']} markup: use a point list or an ROI")
     return prompts

@@ -15,7 +15,7 @@ MAX_VOXELS = 8 * 1024**3
 #: Every scan with any lung or air in it has values below this.
 LUNG_BELOW_HU = -700
 #: No two lungs together are wider than this, or flatter than this share of their width.
-MAX_LUNGS_WIDTH_MM, MIN_LUNGS_HEIGHT = 380, 0.5
+MAX_LUNGS_WIDTH_MM, MIN_LUNGS_HEIGHT = 380, 0.55
 
 
 def check_shape(shape: Sequence[int], name: object) -> None:

@@ -159,6 +159,8 @@ def read_header(path: Path) -> Image | None:
             return None
     try:
         header = pydicom.dcmread(path, defer_size=2048, force=True)
+    except PermissionError:
+        raise
     except PARSE_ERRORS:
         return Image(path, pydicom.FileDataset(path, {}, file_meta=pydicom.FileMetaDataset()), None)
     pixels = header.get_item("PixelData", keep_deferred=True)

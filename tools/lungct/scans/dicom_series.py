@@ -50,6 +50,7 @@ def find_series(path: Path, wanted: str = "") -> list[Image]:
 
 def choose_series(path: Path, wanted: str = "") -> Series:
     """The CT scan in a folder and its subfolders, or the one that a file belongs to."""
+    path = path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path
     files = _read_headers(path)
     damaged = [file for file in files if file.pixels_at is None and _may_be_ct(file)]
     found, faults = _scans([file for file in files if file.pixels_at is not None and file.modality == "CT"])

@@ -44,7 +44,7 @@ def read_nifti(path: Path) -> Scan:
 
 def _affine_lps(header: Any, path: Path) -> tuple[np.ndarray, tuple[str, ...]]:
     to_mm = np.diag([*[MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)] * 3, 1])
-    forms = {"qform": header.get_qform(coded=True)[0], "sform": header.get_sform(coded=True)[0]}
+    forms = {"qform": _qform(header), "sform": header.get_sform(coded=True)[0]}
     forms = {name: to_mm @ RAS_LPS @ form for name, form in forms.items() if form is not None}
     if not forms:
         note = "The file has no orientation. It was read as ITK and 3D Slicer read it: left and right may be swapped."
@@ -60,6 +60,16 @@ def _affine_lps(header: Any, path: Path) -> tuple[np.ndarray, tuple[str, ...]]:
         )
     ((name, reason),) = reasons.items()
     return forms[name], (f"The file's qform and sform differ. The {name} was used, because {reason}.",)
+
+
+def _qform(header: Any) -> np.ndarray | None:
+    """One whose quaternion is no rotation does not count against an sform."""
+    try:
+        return header.get_qform(coded=True)[0]
+    except (ValueError, HeaderDataError):
+        if not header["sform_code"]:
+            raise
+        return None
 
 
 def _agree(qform: np.ndarray, sform: np.ndarray) -> bool:
