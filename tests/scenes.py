@@ -19,6 +19,8 @@ from nodule_tools.volumes import save_nifti
 
 CENTRE = (12.0, -20.0, 31.0)
 LESION = Lesion("a", CENTRE, (14.0, 10.0, 11.0))
+#: The axes of a scan whose gantry was tilted by 15 degrees.
+TILTED = np.array([[1, 0, 0], [0, np.cos(np.pi / 12), 0], [0, np.sin(np.pi / 12), 1]])
 ORIENTATIONS = list(itertools.product(itertools.permutations(range(3)), itertools.product((False, True), repeat=3)))
 PATIENT = {"PatientName": "Zzyzx^Quentin", "PatientBirthDate": "19410203", "PatientID": "ID-77319"}
 

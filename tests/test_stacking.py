@@ -9,9 +9,7 @@ from custom_nets.geometry import Grid, make_affine
 from custom_nets.scan import NO_DATA_BELOW_HU, Scan
 from lungct.scans.read import read_scan
 from lungct.scans.stacking import Layout
-from scenes import assert_same_scan, save_dicom, save_enhanced, scene
-
-TILTED = np.array([[1, 0, 0], [0, np.cos(np.pi / 12), 0], [0, np.sin(np.pi / 12), 1]])
+from scenes import TILTED, assert_same_scan, save_dicom, save_enhanced, scene
 
 
 def field(grid):
