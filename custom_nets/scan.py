@@ -35,7 +35,6 @@ class ScanInfo:
     notes: tuple[str, ...] = ()
     gaps: tuple[tuple[float, float], ...] = ()
     placed: bool = True
-    dicom_files: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -256,6 +256,16 @@ def test_a_damaged_compressed_file_is_refused(scan, tmp_path, name):
         read_scan(path)
 
 
+@pytest.mark.parametrize(("name", "from_end"), [("a.nii.gz", 8), ("a.nrrd", 8), ("a.mha", 4)])
+def test_a_wrong_checksum_is_refused(scan, tmp_path, name, from_end):
+    path = save(scan, tmp_path / name, compress=True)
+    content = bytearray(path.read_bytes())
+    content[-from_end] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        read_scan(path)
+
+
 def test_a_header_beyond_the_limit_is_refused_before_reading(tmp_path):
     header = nib.Nifti1Header()
     header.set_data_shape((30000, 30000, 30000))

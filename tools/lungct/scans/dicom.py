@@ -53,9 +53,6 @@ def read_dicom(path: Path, series: str = "") -> Scan:
         series_uid=images[0].text("SeriesInstanceUID"),
         notes=_notes(chosen, layout, tilt),
         gaps=tuple((levels[n], levels[n + 1]) for n in sorted({*layout.gaps, *chosen.stack.seams})),
-        dicom_files=tuple(
-            str(images[int(np.abs(layout.places[:, 2] - k).argmin())].path) for k in range(voxels.shape[2])
-        ),
         label=chosen.label,
         images=tuple(
             SourceImage(image.path, image.header, image.frame, position, k, (i, j))

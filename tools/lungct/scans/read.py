@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib.metadata import version
 from pathlib import Path
 
 from custom_nets.errors import InputError
@@ -37,7 +38,8 @@ def read_volume(path: PathLike, series: str = "") -> Scan:
         return read_nifti(path)
     if name.endswith(ITK_SUFFIXES):
         return read_itk(path)
-    # Imported on demand: it needs pydicom 3, which MONAI Label's environment cannot have.
+    if version("pydicom").startswith("2."):  # As in MONAI Label's environment, which cannot have a newer one.
+        raise InputError(f"{path} is not a NIfTI, MHD, MHA or NRRD file, and reading DICOM needs pydicom 3")
     from lungct.scans.dicom import read_dicom
 
     return read_dicom(path, series)
