@@ -7,7 +7,9 @@ from custom_nets.errors import InputError
 from custom_nets.geometry import Grid
 from custom_nets.scan import Scan
 from drawings import ball, circle, save_label, save_rtstruct
+from lungct.outlines.organs import judge
 from lungct.outlines.read import read_outlines
+from lungct.outlines.structure import Structure
 from lungct.training.datalist import load_splits
 from lungct.training.labels import read_nodule_label
 from scenes import save, training_folder
@@ -73,6 +75,20 @@ def test_a_lung_is_refused_under_a_tumours_name(chest, tmp_path):
     path = save_rtstruct(tmp_path / "rs.dcm", {"GTV": [circle((85, 20, z), 45) for z in range(-60, 60, 4)]})
     with pytest.raises(InputError, match="filled with air"):
         read_outlines(path, chest[0])
+
+
+@pytest.mark.parametrize(
+    ("kind", "names"),
+    [
+        ("lesion", "GTV-1, GTVp, RUL-GTV, Tumor_c40, lung_nodules, LungTumour, chest wall nodule, GTV_lung, Rundherd"),
+        ("organ", "Lung-Left, LungR, lung_upper_lobe_left, Lungs-GTV, Heart w/o tumor, SpinalCord_PRV, BODY, Herz"),
+        ("doubtful", "PTV_lung, ITV, lymph node"),
+        ("unknown", "Segment_1, Tissue, RUL, Patient 12"),
+    ],
+)
+def test_what_a_name_says(chest, kind, names):
+    kinds = {name: judge(Structure(1, lambda: None, name), chest[0]).kind for name in names.split(", ")}
+    assert kinds == dict.fromkeys(kinds, kind)
 
 
 def crops(out):

@@ -125,6 +125,16 @@ def test_a_seg_of_each_type_keeps_its_voxels_with_its_frames_shuffled(dicom, kin
     assert all(np.array_equal(voxels(nodule, scan), mask) for nodule, mask in zip(nodules, masks, strict=True))
 
 
+@pytest.mark.parametrize(("spacing", "slices"), [(None, slice(13, 14)), (None, slice(None)), (0.5, slice(None))])
+def test_a_segs_slice_thickness_and_a_wrong_spacing_do_not_change_its_volume(dicom, spacing, slices, tmp_path):
+    (files, scan), drawn = dicom, np.zeros(dicom[1].grid.shape, bool)
+    drawn[:, :, slices] = truth(LESION, scan.grid)[:, :, slices]
+    seg = pydicom.dcmread(save_seg(tmp_path / "seg.dcm", files, drawn, ["a"]))
+    seg.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].SpacingBetweenSlices = spacing
+    seg.save_as(tmp_path / "seg.dcm")
+    assert np.array_equal(voxels(only(tmp_path / "seg.dcm", scan), scan), drawn)
+
+
 def test_occupancy_counts_as_part_of_a_voxel(dicom, tmp_path):
     files, scan = dicom
     pixels = (0.6 * truth(LESION, scan.grid) + 0.4 * ball(scan.grid, CENTRE, 8))[..., None]
@@ -148,6 +158,12 @@ def test_contours_of_a_sphere_on_any_planes_give_its_volume(scan, step, axes, tm
     nodule = only(save_rtstruct(tmp_path / "rs.dcm", {"GTV-1": contours[::-1], "Isocentre": [[CENTRE]]}), scan)
     assert volume(nodule, scan) == pytest.approx(4 / 3 * np.pi * 7**3, rel=0.02)
     assert overlap(voxels(nodule, scan), ball(scan.grid, CENTRE, 14)) > 0.93
+
+
+def test_two_lone_contours_are_a_slice_thick_each(scan, tmp_path):
+    path = save_rtstruct(tmp_path / "rs.dcm", {"GTV": [circle(CENTRE, 4), circle((0, -10, 22), 4)]})
+    volumes = [volume(nodule, scan) for nodule in read_outlines(path, scan).nodules]
+    assert volumes == pytest.approx([np.pi * 16 * 1.5] * 2, rel=0.01)
 
 
 def test_contours_on_uneven_slices_fill_the_gaps(scan, tmp_path):
@@ -248,6 +264,7 @@ def test_files_that_hold_no_outline_are_named(dicom, tmp_path):
     ):
         with pytest.raises(EmptyMaskError, match=f"{path.name} is empty"):
             read_outlines(path, scan)
+    speckle = (np.indices((40, 40, 40)) % 2).all(axis=0)
     (tmp_path / "notes.txt").write_text("not a mask")
     for path, message in (
         (files[0], "modality CT"),
@@ -255,6 +272,8 @@ def test_files_that_hold_no_outline_are_named(dicom, tmp_path):
         (tmp_path / "notes.txt", "notes.txt"),
         (tmp_path / "missing.nii", "does not exist"),
         (save(scan, tmp_path / "ct.nii"), "is not a mask"),
+        (save_label(np.ones((9, 9, 9)), Grid.centred((9, 9, 9), CENTRE, np.eye(3) / 1000), tmp_path / "m.nii"), "0.04"),
+        (save_label(speckle, Grid.centred(speckle.shape, CENTRE, np.eye(3) / 2), tmp_path / "n.nii"), "n.nii.*pieces"),
     ):
         with pytest.raises(InputError, match=message):
             read_outlines(path, scan)

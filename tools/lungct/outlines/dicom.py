@@ -69,7 +69,7 @@ def read_dicom_drawing(path: Path, scan: Scan) -> Drawing:
         if modality == "SEG":
             from lungct.outlines.seg import seg_structures
 
-            structures = seg_structures(dataset, scan.grid, slices_lps)
+            structures = seg_structures(dataset, scan.grid, slices_lps, scan.info.series_uid in uids)
         elif modality == "RTSTRUCT":
             from lungct.outlines.rtstruct import rtstruct_structures
 

@@ -24,6 +24,7 @@ def whole_numbers(values: np.ndarray, label: Scan, path: object) -> np.ndarray:
     if (label.info.slope, label.info.intercept) != (1, 0):
         values = values * np.float32(label.info.slope) + np.float32(label.info.intercept)
     if values.dtype.kind == "f":
+        values = np.where(np.isnan(values), 0, values)  # Some programs write the background so.
         whole = np.rint(values)
         if not np.allclose(values, whole, atol=0.01):
             raise InputError(f"{path} is not a mask: its values are not whole numbers")
@@ -51,6 +52,8 @@ def value_masks(label: Patch) -> dict[int, Patch]:
 def _masks(label: Scan, path: Path) -> dict[int, Patch]:
     if not np.isfinite(label.affine_lps).all() or label.grid.voxel_mm3 == 0:
         raise InputError(f"{path} has no usable geometry: its affine is {label.affine_lps[:3].round(4).tolist()}")
+    if (spacing := label.grid.spacing_mm).min() < 0.04 or spacing.max() > 20:
+        raise InputError(f"{path} has voxels of {spacing.round(5).tolist()} mm, outside the limits of 0.04 to 20 mm")
     region = bounding_region(label.voxels) if label.info.intercept == 0 and label.voxels.any() else label.grid.whole
     values = whole_numbers(label.voxels[region], label, path)
     if values.max() > MAX_VALUES and len(np.unique(values)) > MAX_VALUES:

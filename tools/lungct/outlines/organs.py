@@ -27,13 +27,13 @@ ORGAN = _words(
     r"heart herz coeur corazon cuore atri(um|al) ventricle myocardium pericardium aorta arter(y|ies) veins? vena "
     r"vessels? trachea carina bronch(us|i|ial) airways? o?esophagus o?eso (spinal)?cord spinal spine canal myelon "
     r"vertebrae? ribs? sternum clavic(le|ula) scapula humerus bones? liver spleen kidneys? stomach pancreas bowel "
-    r"colon adrenal thyroid breasts? muscles? plexus diaphragm mediastinum chestwall wall body external skin patient "
+    r"colon adrenal thyroid breasts? muscles? \w*plex(us)? diaphragm mediastinum chest.?wall body external skin "
     r"couch\w* table bolus support effusion"
 )
-#: Planning volumes, which are a tumour with a margin, and lymph nodes.
-DOUBTFUL = _words(r"[pci]tv\w* prv ring dose isodose avoidance lymph\w*")
-#: A lung with the tumour taken out, such as "Lungs-GTV" or "Lung minus PTV".
-SUBTRACTED = re.compile(r"lungs?([\W_]*(l|r|left|right|total))?[\W_]*(-|minus|sub|excl\w*)[\W_]*i?[gpci]tv", re.I)
+#: A tumour with a margin, and a lymph node.
+DOUBTFUL = _words(r"[pci]tv\w* lymph\w*")
+#: An organ with the tumour taken out, such as "Lungs-GTV" or "Heart minus PTV".
+SUBTRACTED = re.compile(r"(- ?i?[gpci]tv|(minus|sub|excl\w*|without|w/o)[\W_]*(i?[gpci]tv|tumou?r))", re.IGNORECASE)
 MAX_TUMOUR_ML = 4000
 #: Among several structures with no telling names, one this large may as well be an organ.
 LARGE_ML = 150
@@ -47,15 +47,18 @@ class Verdict:
     reason: str = ""
 
 
+def _in_words(name: str) -> str:
+    return re.sub(r"[\W\d_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower()
+
+
 def _by_name(name: str) -> Verdict:
-    words = re.sub(r"[\W\d_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    if LESION.search(words) and not SUBTRACTED.search(name):
+    rest = _in_words(SUBTRACTED.split(name)[0])
+    words = rest if ORGAN.search(rest) else _in_words(name)
+    if LESION.search(words):
         return Verdict("lesion")
-    if ORGAN.search(words):
-        return Verdict("organ", "named as an organ")
     if DOUBTFUL.search(words):
         return Verdict("doubtful", "named as a planning volume or a lymph node")
-    return Verdict("unknown")
+    return Verdict("organ", "named as an organ") if ORGAN.search(words) else Verdict("unknown")
 
 
 def sample_hu(scan: Scan, points_lps: np.ndarray) -> np.ndarray:

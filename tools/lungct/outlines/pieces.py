@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage, spatial
 
+from custom_nets.errors import InputError
 from custom_nets.geometry import Grid, Patch
 from lungct.outlines.label_maps import value_masks
 
@@ -12,6 +13,7 @@ from lungct.outlines.label_maps import value_masks
 JOIN_MM = 3.01
 #: So is a speck of up to this share of a piece's volume, within this distance of it.
 SPECK_SHARE, SPECK_MM = 0.05, 10.0
+MAX_PIECES = 5000
 
 
 def group_pieces(mask: Patch, grid: Grid, join_mm: float = JOIN_MM) -> list[Patch]:
@@ -19,6 +21,8 @@ def group_pieces(mask: Patch, grid: Grid, join_mm: float = JOIN_MM) -> list[Patc
     numbered, count = ndimage.label(mask.values, np.ones((3, 3, 3)))
     if count == 1:
         return [mask]
+    if count > MAX_PIECES:
+        raise InputError(f"a mask of nodules is in {count:,} separate pieces, more than the limit of {MAX_PIECES:,}")
     pieces = value_masks(Patch(mask.region, numbered))
     points = {number: grid.to_world(piece.voxels()) for number, piece in pieces.items()}
     order = sorted(points, key=lambda n: -len(points[n]))

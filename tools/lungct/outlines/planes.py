@@ -13,8 +13,8 @@ from lungct.outlines.structure import Shape
 
 #: Planes closer than this are one plane.
 SAME_PLANE_MM = 0.05
-#: Planes further apart than this are not neighbours in any scan.
-MAX_SLICE_MM = 10.01
+#: Planes further apart than the first are not neighbours in any scan. A lone pair is, up to the second.
+MAX_SLICE_MM, THICK_SLICE_MM = 10.01, 5.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,8 @@ def slice_step(grid: Grid, normal: np.ndarray) -> tuple[int, float]:
 def gaps_mm(heights: Sequence[float] | np.ndarray) -> np.ndarray:
     """The distances between planes that may be neighbours."""
     gaps = np.diff(np.sort(heights))
-    return np.asarray(gaps[(gaps > SAME_PLANE_MM) & (gaps < MAX_SLICE_MM)])
+    gaps = gaps[(gaps > SAME_PLANE_MM) & (gaps < MAX_SLICE_MM)]
+    return np.asarray(gaps if len(gaps) > 1 else gaps[gaps < THICK_SLICE_MM])
 
 
 def thickness_mm(gaps: np.ndarray, stated: float, otherwise: float) -> float:

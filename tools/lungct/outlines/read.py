@@ -24,7 +24,6 @@ from lungct.scans.read import VOLUME_SUFFIXES
 NUMBERED_JOIN_MM = 20.0
 #: Two outlines that share more than this much of the smaller are of one nodule.
 MAX_OVERLAP = 0.5
-MAX_NODULES = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +84,7 @@ def read_outlines(path: PathLike, scan: Scan, structure: str = "") -> Outlines:
     drawing = _open(Path(path), scan)
     chosen = choose(drawing, scan, structure, path)
     join_mm = JOIN_MM if len(chosen) == 1 else NUMBERED_JOIN_MM
-    pieces = [(one, piece) for one in chosen for piece in _pieces(one, None if drawing.ours else join_mm)]
-    if len(pieces) > MAX_NODULES:
-        raise InputError(f"{path} has {len(pieces)} separate outlines, more than the limit of {MAX_NODULES} nodules")
+    pieces = [(one, piece) for one in chosen for piece in _pieces(one, None if drawing.ours else join_mm, path)]
     check_inside([piece for _, piece in pieces], scan.grid, path)
     nodules: list[Outline] = []
     notes = []
@@ -123,12 +120,15 @@ def _doubted(nodule: Outline, *doubts: str) -> Outline:
     return replace(nodule, doubts=nodule.doubts + doubts)
 
 
-def _pieces(structure: Structure, join_mm: float | None) -> list[Shape]:
+def _pieces(structure: Structure, join_mm: float | None, path: object) -> list[Shape]:
     shape = structure.shape
     assert shape is not None
     if join_mm is None:
         return [shape]
-    groups = group_pieces(Patch(shape.cover.region, shape.cover.values > 0), shape.grid, join_mm)
+    try:
+        groups = group_pieces(Patch(shape.cover.region, shape.cover.values > 0), shape.grid, join_mm)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
     return [Shape(shape.grid, Patch(group.region, shape.cover.on(group.region) * group.values)) for group in groups]
 
 

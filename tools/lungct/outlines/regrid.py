@@ -12,6 +12,7 @@ from lungct.outlines.structure import Shape
 
 #: Where a shift by part of a voxel is rounded up. Not a half, which real shifts hit and rounding errors then decide.
 ROUND_UP_AT = 0.5013
+MAX_BLUR_VOXELS = 32
 
 
 def _same_voxels(to_scan: np.ndarray, extent: np.ndarray) -> bool:
@@ -40,7 +41,7 @@ def _interpolated(shape: Shape, grid: Grid) -> Patch:
     """Roughly the share of each of the scan's voxels that the solid fills."""
     to_own = np.linalg.inv(shape.grid.affine_lps) @ grid.affine_lps
     # Blur by as much as a scan's voxel is wider than the solid's, so that nothing falls between the samples.
-    widths = np.linalg.norm(to_own[:3, :3], axis=1)
+    widths = np.linalg.norm(to_own[:3, :3], axis=1).clip(max=MAX_BLUR_VOXELS)
     sigmas, margin = np.sqrt(np.maximum(widths**2 - 1, 0) / 12), np.ceil(widths).astype(int)
     start, stop = region_bounds(shape.cover.region)
     padded = make_region(start - margin, stop + margin)

@@ -14,7 +14,7 @@ from pydicom.pixels import pixel_array
 from custom_nets.geometry import Grid, Patch, make_region, region_bounds
 from lungct.outlines.label_maps import value_masks
 from lungct.outlines.planes import SAME_PLANE_MM, Plane, gaps_mm, slice_step, stack, thickness_mm, unit_normal
-from lungct.outlines.structure import Shape, Structure
+from lungct.outlines.structure import MAKER, Shape, Structure
 
 
 def _group(seg: pydicom.Dataset, frame: int, keyword: str) -> Any:
@@ -42,7 +42,7 @@ def _cover(seg: pydicom.Dataset, pixels: np.ndarray) -> np.ndarray:
     return np.asarray(share if seg.get("SegmentationFractionalType") == "OCCUPANCY" else share >= 0.5)
 
 
-def _axes(seg: pydicom.Dataset, positions: np.ndarray, scan: Grid) -> np.ndarray:
+def _axes(seg: pydicom.Dataset, positions: np.ndarray, scan: Grid, drawn_on_scan: bool) -> np.ndarray:
     """The steps along a row, down a column and from slice to slice, which a tilted gantry slants."""
     frames = range(len(positions))
     cosines = np.array([_group(seg, n, "PlaneOrientationSequence").ImageOrientationPatient for n in frames], float)
@@ -55,19 +55,22 @@ def _axes(seg: pydicom.Dataset, positions: np.ndarray, scan: Grid) -> np.ndarray
     normal = unit_normal(axes)
     heights = positions @ normal
     gaps, scan_mm = gaps_mm(heights), slice_step(scan, normal)[1]
-    slab_mm = float(measures.get("SliceThickness") or 0)
-    stated = abs(float(measures.get("SpacingBetweenSlices") or 0)) or (slab_mm if len(gaps) < 2 else 0)
+    # SliceThickness is often copied from a series whose slices overlap, so it counts last.
+    otherwise = scan_mm if drawn_on_scan else float(measures.get("SliceThickness") or scan_mm)
+    stated = abs(float(measures.get("SpacingBetweenSlices") or 0)) or (otherwise if len(gaps) < 2 else 0)
+    if len(gaps) > 2 and gaps.min() > 1.5 * stated and seg.get("Manufacturer") != MAKER:
+        stated = 0  # No two frames are as close as it says.
     span = positions[heights.argmax()] - positions[heights.argmin()]
     direction = span / np.ptp(heights) if np.ptp(heights) > SAME_PLANE_MM else normal
     if np.ptp(positions - heights[:, None] * direction, axis=0).max() > 0.2:  # Each frame is cropped on its own.
         direction = normal
-    return np.column_stack([axes, direction * thickness_mm(gaps, stated, slab_mm or scan_mm)])
+    return np.column_stack([axes, direction * thickness_mm(gaps, stated, otherwise)])
 
 
-def seg_structures(seg: pydicom.Dataset, scan: Grid, slices_lps: np.ndarray) -> list[Structure]:
+def seg_structures(seg: pydicom.Dataset, scan: Grid, slices_lps: np.ndarray, drawn_on_scan: bool) -> list[Structure]:
     frames = range(int(seg.get("NumberOfFrames") or 1))
     positions = np.array([_group(seg, n, "PlanePositionSequence").ImagePositionPatient for n in frames], float)
-    axes, whole = _axes(seg, positions, scan), make_region((0, 0, 0), (seg.Columns, seg.Rows, 1))
+    axes, whole = _axes(seg, positions, scan, drawn_on_scan), make_region((0, 0, 0), (seg.Columns, seg.Rows, 1))
 
     def plane(frame: int, cover: Patch) -> Plane:
         return Plane(positions[frame] + axes @ region_bounds(cover.region)[0], cover.values[:, :, 0].copy())

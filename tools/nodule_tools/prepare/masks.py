@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from argparse import Namespace
 from collections import defaultdict
@@ -19,12 +20,17 @@ from nodule_tools.prepare.case import Case, Faults, Readings
 IMAGE_FOLDERS, MASK_FOLDERS = ("images", "imagesTr"), ("labels", "masks", "labelsTr")
 MASK_SUFFIX = re.compile(r"[_.-](mask|label|seg|rtstruct|rtss)$", re.IGNORECASE)
 
+logger = logging.getLogger(__name__)
+
 
 def _nodules(mask: Path, structure: str, scan: Scan) -> list[Readings]:
     try:
-        return [[nodule.mask] for nodule in read_outlines(mask, scan, structure).nodules]
+        found = read_outlines(mask, scan, structure)
     except EmptyMaskError:  # A scan with no nodule.
         return []
+    for note in (*found.notes, *(f"{nodule.name}: {doubt}" for nodule in found.nodules for doubt in nodule.doubts)):
+        logger.warning("%s: %s", mask, note)
+    return [[nodule.mask] for nodule in found.nodules]
 
 
 def _entries(source: Path, folders: tuple[str, ...]) -> list[Path]:
