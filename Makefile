@@ -4,7 +4,7 @@ TORCH := torch==2.13.0
 TORCHVISION ?= torchvision==0.15.2
 PORT ?= 8000
 
-.PHONY: demo test lint test-integration label deploy-env
+.PHONY: demo test lint configs test-integration label deploy-env
 
 demo: .venv/.installed
 	.venv/bin/nodules demo
@@ -16,6 +16,9 @@ lint: .venv/.dev
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+
+configs: .venv/.installed
+	.venv/bin/python tools/sync_configs.py
 
 test-integration: .venv/.dev .venv-bare/.installed .venv-label/.installed .venv-deploy/.installed
 	.venv/bin/pytest -m integration

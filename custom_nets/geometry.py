@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -61,13 +62,18 @@ class Grid:
     def whole(self) -> Region:
         return make_region((0, 0, 0), self.shape)
 
-    @property
+    @cached_property
     def spacing_mm(self) -> np.ndarray:
         return np.asarray(np.linalg.norm(self.affine_lps[:3, :3], axis=0))
 
     @property
     def voxel_mm3(self) -> float:
         return float(abs(np.linalg.det(self.affine_lps[:3, :3])))
+
+    @cached_property
+    def to_index(self) -> np.ndarray:
+        """The affine from the world to voxel indices."""
+        return np.linalg.inv(self.affine_lps)
 
     @property
     def corners_lps(self) -> np.ndarray:
@@ -78,7 +84,7 @@ class Grid:
         return transform_points(self.affine_lps, voxels)
 
     def to_voxels(self, points_lps: ArrayLike) -> np.ndarray:
-        return transform_points(np.linalg.inv(self.affine_lps), points_lps)
+        return transform_points(self.to_index, points_lps)
 
     def contains(self, points_lps: ArrayLike) -> np.ndarray:
         voxels = self.to_voxels(points_lps)
@@ -100,8 +106,10 @@ class Grid:
         return self.clip(start - margin, stop + margin)
 
     def crop(self, region: Region) -> Grid:
-        start, stop = region_bounds(region)
-        return Grid(tuple((stop - start).tolist()), make_affine(self.affine_lps[:3, :3], self.to_world(start)))
+        """The grid of a region's voxels. Its slices may have steps."""
+        x, y, z = (range(s.start, s.stop, s.step or 1) for s in region)
+        axes = self.affine_lps[:3, :3] * (x.step, y.step, z.step)
+        return Grid((len(x), len(y), len(z)), make_affine(axes, self.to_world((x.start, y.start, z.start))))
 
 
 @dataclass(frozen=True, eq=False)

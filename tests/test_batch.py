@@ -162,7 +162,7 @@ def test_a_relative_out_stays_where_it_was_when_a_library_changes_directory(nodu
     nodules("batch", "list.csv", "--out", "a")
     monkeypatch.chdir(tmp_path)
     segmenter = Segmenter(output_dir="b")
-    segmenter.save(segmenter.infer(segmenter.read({"image": scan_file, "prompts": [CENTRE]})))
+    segmenter.saver(segmenter.infer(segmenter.read({"image": scan_file, "prompts": [CENTRE]})))
     assert [list(written(tmp_path / name)) for name in "ab"] == [["scan"], ["scan"]]
     assert ((tmp_path / "a" / "nodules.csv").exists(), list((tmp_path / "library").iterdir())) == (True, [])
 

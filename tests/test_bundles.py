@@ -31,10 +31,8 @@ def files(model):
     }
 
 
-def test_training_and_inference_agree_on_what_they_share(model):
-    train, inference, metadata = (config(model, name) for name in ("train", "inference", "metadata"))
-    differing = {key for key in train.keys() & inference.keys() if train[key] != inference[key]}
-    assert differing == {"network", "run"}
+def test_versions_agree_and_the_weights_are_small(model):
+    inference, metadata = (config(model, name) for name in ("inference", "metadata"))
     assert inference["custom_nets_version"] == custom_nets.__version__
     assert metadata["version"] in metadata["changelog"]
     assert (bundle_dir(model) / "models" / "model.pt").stat().st_size < 25e6

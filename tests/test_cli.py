@@ -10,7 +10,7 @@ from nodule_tools.cli import EXAMPLES, build_parser
 from nodule_tools.locations import bundle_dir
 from nodule_tools.phantom import LESIONS
 from nodule_tools.segmenter import Segmenter
-from scenes import point_flag, python, read_mask, read_rows
+from scenes import CENTRE, point_flag, python, read_mask, read_rows
 
 
 def test_the_demo_measures_its_phantom_and_says_it_is_synthetic(nodules, tmp_path):
@@ -61,6 +61,25 @@ def test_a_bundle_folder_uses_its_own_weights_and_checks_the_codes_version(nodul
     config = copy / "configs" / "inference.json"
     config.write_text(json.dumps({**json.loads(config.read_text()), "custom_nets_version": "9.0.0"}))
     assert "needs custom_nets 9.0.0" in nodules(*arguments, fails=True)
+
+
+def test_a_bundle_that_a_user_made_with_the_first_release_keeps_its_weights_and_settings(model, scan, tmp_path):
+    shipped, folder = bundle_dir(model), tmp_path / "mine"
+    shutil.copytree(shipped, folder, ignore=shutil.ignore_patterns("*scout*"))
+    weights = {
+        name: value * 0.99 if "bias" in name else value for name, value in Segmenter(model).network.state_dict().items()
+    }
+    torch.save(weights, folder / "models" / "model.pt")
+    config = json.loads((shipped / "configs" / "inference.json").read_text().replace("lungct.", "custom_nets."))
+    del config["scouting"], config["inferer"]["scouting"]
+    text = json.dumps({**config, "threshold": 0.8, "custom_nets_version": "0.1.0"})
+    (folder / "configs" / "inference.json").write_text(text)
+
+    expected = Segmenter(model, threshold=0.8, weights=folder / "models" / "model.pt")
+    found = Segmenter(folder)
+    np.testing.assert_equal(*(one.segment(scan.to_tensor(), [CENTRE]) for one in (found, expected)))
+    torch.testing.assert_close(found.network.state_dict(), weights)
+    assert (folder / "configs" / "inference.json").read_text() == text
 
 
 @pytest.mark.parametrize("line", [line for lines in EXAMPLES.values() for line in lines])

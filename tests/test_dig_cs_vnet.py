@@ -60,7 +60,7 @@ def test_bfloat16_gradients_match_float32_on_inputs_shorter_than_the_kernel(shap
 
 def test_bfloat16_gradients_of_the_whole_network_match_float32():
     torch.manual_seed(0)
-    exact, x = DigCSVNet(cbam=False), torch.rand(4, 5, 32, 32, 32)
+    exact, x = DigCSVNet(), torch.rand(4, 5, 32, 32, 32)
     mixed = copy.deepcopy(exact)
     exact(x).square().mean().backward()
     with torch.autocast("cpu", torch.bfloat16):

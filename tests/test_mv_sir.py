@@ -18,7 +18,7 @@ FORMS = [
     {"residual": False, "secondary": False},
     {"secondary": False},
     {"inputs": ["vh"]},
-    {"inputs": ["sh"], "shape_source": "grown"},
+    {"inputs": ["sh"]},
     {"patch_size": 30, "last_pool": False},
 ]
 
@@ -65,20 +65,24 @@ def test_the_papers_form_has_the_papers_sizes(last_pool, side):
     assert sir(torch.rand(2, 5, 30, 30)).shape == (2, 256)
 
 
+@pytest.mark.parametrize("stride", [1, 2])
 @torch.no_grad()
-def test_growing_gives_the_reference_logits_and_skips_only_background(released):
+def test_growing_gives_the_reference_logits_and_skips_only_background(released, stride):
     network, x = released
-    grown, every = GrowingInferer(bfloat16=False)(x, network), network(x)
-    done = grown[0, 1] != SKIPPED_LOGIT
-    assert done.float().mean() < 0.3
-    assert torch.equal(grown[0, 1] > 0, every[0, 1] > 0)
-    voxels = done.nonzero()[::25]
-    torch.testing.assert_close(grown[0][:, *voxels.T], patch_by_patch(network, x, voxels).T, atol=1e-3, rtol=1e-4)
+    lattice = (0, slice(None), *[slice(None, None, stride)] * 3)
+    grown, every = GrowingInferer(bfloat16=False, stride=stride, step=2)(x, network), network(x)
+    assert (grown > 0)[0, 1].sum() == pytest.approx((every > 0)[0, 1].sum().item(), rel=0.1)
+    assert torch.equal(grown[lattice][1] > 0, every[lattice][1] > 0)
+    done = grown[lattice][0] > SKIPPED_LOGIT + 1
+    assert done.float().mean() < 0.5
+    voxels = stride * done.nonzero()[::25]
+    torch.testing.assert_close(
+        grown[0][:, *voxels.T].sigmoid(), patch_by_patch(network, x, voxels).T.sigmoid(), atol=1e-4, rtol=0
+    )
 
 
-@pytest.mark.parametrize("source", ["threshold", "grown"])
-def test_the_shape_input_outlines_a_plain_lesion(released, source):
-    shape = ShapeInput(source)(released[1])
+def test_the_shape_input_outlines_a_plain_lesion(released):
+    shape = ShapeInput()(released[1])
     assert set(shape.unique().tolist()) == {0, 1}
     assert shape.sum() == pytest.approx(np.pi / 6 * 14 * 10 * 11, rel=0.15)
 

@@ -7,9 +7,12 @@ from custom_nets.geometry import Grid, Patch, make_region
 from custom_nets.scan import Scan
 from lungct.scans.read import read_volume
 from lungct.training.datalist import load_splits
+from lungct.training.dataset import NoduleDataset
+from lungct.training.misses import point_off_nodule
+from nodule_tools.phantom import Lesion
 from nodule_tools.prepare.lidc_xml import parse
 from nodule_tools.prepare.outlines import group_by_overlap, rasterise
-from scenes import save, save_dicom, training_folder
+from scenes import save, save_dicom, scene, training_folder
 
 UID = "1.2.826.0.1.3680043.8.498.1"
 
@@ -130,6 +133,19 @@ def test_masks_are_split_by_patient(nodules, tmp_path):
     assert sorted(label_sizes(tmp_path / "out")) == sorted(
         read_volume(path).voxels.sum() for path in source.glob("labels/*")
     )
+
+
+def test_a_crops_neighbour_is_never_taught_as_no_nodule(nodules, tmp_path):
+    pair = [Lesion("", (x, 0, 0), (12, 12, 12)) for x in (-10, 10)]
+    scan = scene(pair, (70, 50, 50), (1, 1, 1), (0, 0, 0))
+    save(scan, tmp_path / "in" / "a.nii")
+    save(Scan((scan.voxels > -400).astype(np.uint8), scan.affine_lps), tmp_path / "in" / "a_mask.nii")
+    nodules("prepare", "masks", tmp_path / "in", "--out", tmp_path / "out")
+    dataset, random = NoduleDataset(load_splits(tmp_path / "out")["training"], tmp_path), np.random.RandomState(0)
+    assert len(dataset) == 2
+    for example in map(dataset.example, range(2)):
+        assert point_off_nodule(example, "tissue", random) is None
+        assert point_off_nodule(example, "lung", random) is not None
 
 
 def test_each_file_at_fault_is_named_and_nothing_looks_finished(nodules, scan, tmp_path):

@@ -1,3 +1,4 @@
+import functools
 import json
 
 import numpy as np
@@ -122,6 +123,7 @@ def test_the_detectors_boxes_above_a_score(attach):
         "label_scores": [0.02, 0.9],
         "image": "/x/scan.nii.gz",
     }
+    attach = functools.partial(attach, scan_name="scans/scan.nii.gz")  # Other tests' folders hold namesakes.
     results = [{**mine, "image": "/x/other.nii.gz", "box": [[0] * 6] * 2}, mine]
     assert [(p.point_lps, p.size_mm) for p in attach(results, "r.json")] == [(A, 9)]
     assert [p.point_lps for p in attach(results, "r.json", min_score=0.01)] == [A, B]

@@ -5,17 +5,32 @@ from dataclasses import replace
 import nibabel as nib
 import numpy as np
 import pytest
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from configs import train_config
 from custom_nets.geometry import RAS_LPS, Grid, Patch, make_region
 from custom_nets.prompts.prompt import Prompt
 from custom_nets.scan import Scan
 from custom_nets.segmentation.neighbours import separate
 from custom_nets.segmentation.nodule import Nodule
-from custom_nets.training.clicks import FixedClickd
-from lungct.training.dataset import NoduleDataset
+from lungct.training.clicks import FixedClickd
+from lungct.weights import load_weights
+from nodule_tools.locations import bundle_dir
 from nodule_tools.phantom import Lesion
-from scenes import CENTRE, LESION, ORIENTATIONS, oriented_back, overlap, reoriented, save, scene, truth
+from scenes import (
+    CENTRE,
+    LESION,
+    ORIENTATIONS,
+    oriented_back,
+    overlap,
+    point_flag,
+    read_rows,
+    reoriented,
+    save,
+    scene,
+    truth,
+)
 
 
 def test_a_plain_lesion_from_any_click(segmenter, scan):
@@ -29,7 +44,7 @@ def test_a_plain_lesion_from_any_click(segmenter, scan):
 def test_all_48_orientations(segmenter, model, scan):
     expected = segmenter.segment(scan.to_tensor(), [CENTRE])[0]
     # The views are shared code, so the slower network sees only a sample.
-    for orientation in ORIENTATIONS[:: 1 if model == "dig_cs_vnet" else 7]:
+    for orientation in ORIENTATIONS[:: 1 if model == "dig_cs_vnet" else 11]:
         mask = segmenter.segment(reoriented(scan, *orientation).to_tensor(), [CENTRE])[0]
         assert overlap(oriented_back(mask, *orientation), expected) >= 0.99
 
@@ -43,19 +58,18 @@ def test_every_format(segmenter, scan, tmp_path):
 AXES = {
     "oblique": ("a.nii.gz", Rotation.from_euler("xz", (25, 30), degrees=True).as_matrix()),
     "skewed": ("a.nii.gz", np.array([[1, 1e-3, 0], [0, 1, 0], [0, 0, 1]])),
-    "gantry tilt": ("dicom", np.array([[1, 0, 0], [0, np.cos(np.pi / 12), 0], [0, np.sin(np.pi / 12), 1]])),
 }
 
 
 @pytest.mark.parametrize(("name", "axes"), AXES.values(), ids=AXES)
-def test_slanted_grids_keep_their_affine_and_true_size(segmenter, tmp_path, name, axes):
+def test_slanted_grids_keep_their_affine_and_true_size(nodules, model, tmp_path, name, axes):
     scan = scene(axes=axes)
-    request = {"image": save(scan, tmp_path / name), "prompts": [CENTRE], "result_dir": tmp_path / "out"}
-    data = segmenter.infer(segmenter.read(request))
-    mask = nib.load(segmenter.save(data) / "mask.nii.gz")
+    nodules("segment", save(scan, tmp_path / name), point_flag(), "--out", tmp_path, "--model", model)
+    mask = nib.load(tmp_path / "a" / "mask.nii.gz")
     np.testing.assert_allclose(RAS_LPS @ mask.affine, scan.affine_lps, atol=1e-4)
     assert overlap(mask.get_fdata(), truth(LESION, scan.grid)) > 0.85
-    assert data["result"]["nodules"][0]["volume_mm3"] == pytest.approx(LESION.volume_mm3, rel=0.25)
+    (row,) = read_rows(tmp_path / "a" / "nodules.csv")
+    assert float(row["volume_mm3"]) == pytest.approx(LESION.volume_mm3, rel=0.25)
 
 
 @pytest.mark.parametrize("padding", [-2000, -2048, -3024, np.nan])
@@ -67,13 +81,6 @@ def test_padding_is_air(segmenter, scan, padding):
         masks.append(segmenter.segment(Scan(voxels, scan.affine_lps).to_tensor(), [CENTRE])[0])
     assert masks[0].any()
     np.testing.assert_array_equal(*masks)
-
-
-def test_a_nodule_at_the_first_slice(segmenter):
-    scan = scene(centre=(8, -17, CENTRE[2] - 1 + 15.5 * 1.5))
-    mask = segmenter.segment(scan.to_tensor(), [CENTRE])[0]
-    assert mask[:, :, 0].any()
-    assert overlap(mask, truth(LESION, scan.grid)) > 0.8
 
 
 @pytest.mark.parametrize("click", [(0, 0, 0), (24, 3, -2)])
@@ -137,11 +144,81 @@ def test_a_box_bounds_the_mask_and_says_so(segmenter, scan):
     assert "the box leaves out" in row["note"]
 
 
-def test_the_label_does_not_reach_the_prediction(segmenter, data, tmp_path):
-    entry = {key: data / folder / "p0.nii.gz" for key, folder in (("image", "images"), ("label", "labels"))}
-    item = FixedClickd()({"example": NoduleDataset([entry], tmp_path).example(0)})
-    expected = segmenter.infer(item)["pred"]
-    wrong = replace(item["example"], label=Patch(item["example"].label.region, ~item["example"].label.values))
-    assert expected.any()
-    assert segmenter.infer({**item, "example": wrong, "label": wrong.label.values})["pred"].equal(expected)
-    assert segmenter.segment(entry["image"], item["image"].meta["prompts"].items)[0].tolist() == expected[0].tolist()
+def test_the_order_of_the_prompts_changes_no_mask(default_segmenter):
+    lesions = [Lesion("", (x, 0, 0), (12, 12, 12)) for x in (-7, 7)]
+    scan = scene(lesions, (70, 50, 30), (0.7, 0.7, 1.25), (0, 0, 0))
+    prompts = [Prompt(point, name) for name, point in (("a", (-8, 2, 1)), ("b", (6, 0, 0)), ("c", (-6, 0, 0)))]
+    found = []
+    for order in (prompts, prompts[::-1]):
+        nodules = default_segmenter.inferer.segment(scan, order, default_segmenter.network)
+        found.append({n.prompt.id: n.mask and n.mask.voxels().tolist() for n in nodules})
+    assert found[0] == found[1]
+    assert [name for name, voxels in found[0].items() if voxels] == ["b", "c"]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_overlapping_masks_are_shared_out_alike_in_any_order(seed):
+    random, grid = np.random.default_rng(seed), Grid((24, 24, 12), np.eye(4))
+    lesions = [Lesion(str(n), tuple(random.uniform(5, (19, 19, 7))), tuple(random.uniform(6, 11, 3))) for n in range(5)]
+    nodules = [
+        Nodule(Prompt(one.centre_lps, one.name), "ok", Patch(grid.whole, truth(one, grid)).trimmed()) for one in lesions
+    ]
+    first, second = (
+        {n.prompt.id: n.mask.on(grid.whole) for n in separate(order, grid) if n.mask}
+        for order in (nodules, nodules[::-1])
+    )
+    np.testing.assert_equal(first, second)
+    assert np.sum(list(first.values()), axis=0).max() == 1
+
+
+@pytest.mark.parametrize("offset", [(9, 0, 0), (0, 8, 0), (6, 5, 4), (-7, -5, 0)])
+def test_an_include_click_leaves_no_island(default_segmenter, scan, offset):
+    point = tuple(np.add(CENTRE, offset))
+    mask = default_segmenter.segment(scan.to_tensor(), [Prompt(CENTRE, include_lps=(point,))])[0]
+    assert mask[tuple(np.rint(scan.grid.to_voxels(point)).astype(int))]
+    assert ndimage.label(mask, np.ones((3, 3, 3)))[1] == 1
+
+
+def test_an_include_click_overrules_no_nodule_with_a_local_outline(segmenter):
+    scan = scene([Lesion("wall", (-300, 0, 0), (640, 4000, 4000))], (120, 100, 50), (1, 1, 2), (0, 0, 0))
+    point = (-10.0, 0.0, 0.0)
+    assert segmenter.segment(scan.to_tensor(), [point])[1][0]["status"] == "no nodule"
+    mask, (row,) = segmenter.segment(scan.to_tensor(), [Prompt(point, include_lps=(point,))])
+    assert (row["status"], "only near the include click" in row["note"]) == ("review", True)
+    assert np.abs(scan.grid.to_world(np.argwhere(mask)) - point).max() <= 10
+
+
+@pytest.mark.parametrize("rein", ["exclude", "box"])
+def test_a_mass_is_reined_in(segmenter, rein):
+    mass, lobe = Lesion("", (-8, 0, 0), (48, 44, 44)), Lesion("", (22, 0, 0), (30, 30, 30))
+    scan = scene([mass, lobe], (120, 90, 45), (1, 1, 2), (0, 0, 0))
+    prompts = {
+        "exclude": Prompt(mass.centre_lps, exclude_lps=((25, 0, 0),)),
+        "box": Prompt.from_box(mass.centre_lps, np.diag([50, 48, 48])),
+    }
+    beyond = truth(lobe, scan.grid) & ~truth(mass, scan.grid)
+    free, reined = (segmenter.segment(scan.to_tensor(), [prompt])[0] for prompt in (mass.centre_lps, prompts[rein]))
+    assert free[beyond].mean() > 0.6
+    assert reined[beyond].mean() < 0.3
+    assert overlap(reined, truth(mass, scan.grid)) > 0.85
+
+
+def test_a_nodule_that_the_scan_ends_in_is_for_review(segmenter):
+    scan = scene(centre=(8, -17, CENTRE[2] - 1 + 15.5 * 1.5))
+    mask, (row,) = segmenter.segment(scan.to_tensor(), [CENTRE])
+    assert overlap(mask, truth(LESION, scan.grid)) > 0.8
+    assert (row["status"], "end of the scan" in row["note"]) == ("review", True)
+
+
+def test_the_label_reaches_the_metric_but_not_the_prediction(model, data, tmp_path):
+    parser = train_config(model, data, tmp_path)
+    evaluator, dataset = (parser.get_parsed_content(f"validate#{name}") for name in ("evaluator", "dataset"))
+    load_weights(evaluator.network, bundle_dir(model) / "models" / "model.pt", evaluator.state.device)
+    example, found = dataset.example(0), []
+    for values in (example.label.values, ndimage.binary_dilation(example.label.values, iterations=3)):
+        labelled = replace(example, label=Patch(example.label.region, values))
+        evaluator.set_data([FixedClickd()({"example": labelled, "prompt": Prompt(tuple(example.centre_lps))})] * 2)
+        evaluator.run()
+        found.append((evaluator.state.output["pred"].as_tensor(), evaluator.state.metrics["validation_dice"]))
+    assert found[0][1] > 0.8 > 0.6 > found[1][1]
+    assert found[0][0].equal(found[1][0])

@@ -2,9 +2,9 @@ import json
 
 import numpy as np
 import pytest
-from monai.bundle import ConfigParser
 from scipy import ndimage, spatial
 
+from configs import train_config
 from custom_nets.errors import InputError
 from custom_nets.geometry import Grid, Patch
 from custom_nets.networks import channels
@@ -14,9 +14,8 @@ from custom_nets.training.augment import RandViewd
 from lungct.training.datalist import load_splits
 from lungct.training.dataset import NoduleDataset
 from lungct.training.scores import mean_with_interval, score
-from nodule_tools.locations import bundle_dir
 from nodule_tools.phantom import Lesion
-from scenes import reoriented, save, scene, truth
+from scenes import reoriented, save, scene, slices_of, truth
 
 
 @pytest.mark.parametrize("values", [(1, 1), (3, 7)])
@@ -31,6 +30,13 @@ def test_a_whole_scan_gives_each_nodule_with_its_surroundings(tmp_path, values):
     for example, lesion in zip(map(dataset.example, range(2)), pair, strict=True):
         np.testing.assert_array_equal(example.label.on(example.scan.grid.whole), truth(lesion, example.scan.grid))
         assert example.scan.grid.shape == (80, 80, 30)
+
+
+def test_a_crop_may_be_a_single_slice(scan, tmp_path):
+    flat = slices_of(scan, range(17, 18))
+    label = Scan((flat.voxels > -400).astype(np.uint8), flat.affine_lps)
+    entry = {"image": save(flat, tmp_path / "a.nii"), "label": save(label, tmp_path / "b.nii")}
+    assert NoduleDataset([entry], tmp_path).example(0).label.values.sum() == label.voxels.sum() > 0
 
 
 def test_every_faulty_file_is_named(scan, scan_file, tmp_path):
@@ -59,8 +65,7 @@ def test_without_a_validation_list_whole_patients_are_held_out(tmp_path):
 
 
 def test_image_label_and_clicks_stay_aligned_under_augmentation(data, tmp_path):
-    parser = ConfigParser(ConfigParser.load_config_file(bundle_dir("dig_cs_vnet") / "configs" / "train.json"))
-    parser.update({"dataset_dir": str(data), "output_dir": str(tmp_path), "neighbour#prob": 0, "clicks#corrected": 0.5})
+    parser = train_config("dig_cs_vnet", data, tmp_path, **{"neighbour#prob": 0, "clicks#corrected": 0.5})
     dataset, seen = parser.get_parsed_content("train#dataset"), set()
     dataset.transform.set_random_state(0)
     for n in range(100):

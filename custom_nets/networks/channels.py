@@ -1,4 +1,4 @@
-"""The input and output channels that both networks share."""
+"""The input and output channels that the networks share."""
 
 #: The CT window, scaled to 0...1.
 IMAGE = 0
@@ -10,6 +10,8 @@ SEED = 2
 INCLUDE = 3
 EXCLUDE = 4
 IN_CHANNELS = 5
+#: For the scout alone: half the log of the voxel size in mm.
+SCALE = 5
 
 #: The last output: the logit of the mask, given that the seed is on a nodule.
 MASK = -1

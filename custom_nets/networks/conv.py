@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import torch
+from monai.networks.layers.utils import get_act_layer
 from torch import nn
 
 
@@ -27,6 +28,12 @@ class SafeConv3d(nn.Conv3d):
         if _plain_float32_inference(input):
             return torch.mkldnn_convolution(input, self.weight, self.bias, self.padding, self.stride, self.dilation, 1)  # type: ignore[arg-type]
         return self._conv_forward(input, self.weight, self.bias)
+
+
+def conv_unit(conv: nn.Conv3d | nn.ConvTranspose3d, act: str | None) -> nn.Sequential:
+    """A convolution, batch normalisation and an activation by its MONAI name."""
+    activation = [] if act is None else [get_act_layer(act)]
+    return nn.Sequential(conv, nn.BatchNorm3d(conv.out_channels), *activation)
 
 
 def _plain_float32_inference(input: torch.Tensor) -> bool:

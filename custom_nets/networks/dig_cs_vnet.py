@@ -11,19 +11,14 @@ from torch import nn
 
 from custom_nets.networks.cbam import CBAM3d
 from custom_nets.networks.channels import IN_CHANNELS
-from custom_nets.networks.conv import SafeConv3d
+from custom_nets.networks.conv import SafeConv3d, conv_unit
 from custom_nets.networks.dig_sep import DigSep
-
-
-def _unit(conv: nn.Conv3d | nn.ConvTranspose3d, act: str | None) -> nn.Sequential:
-    activation = [] if act is None else [get_act_layer(act)]
-    return nn.Sequential(conv, nn.BatchNorm3d(conv.out_channels), *activation)
 
 
 def _convs(in_channels: int, channels: int, depth: int, kernel_size: int, act: str) -> nn.Sequential:
     """The path of a residual block. Its last activation follows the sum, so it is left out."""
     return nn.Sequential(*[
-        _unit(
+        conv_unit(
             SafeConv3d(channels if n else in_channels, channels, kernel_size, padding=kernel_size // 2, bias=False),
             act if n < depth - 1 else None,
         )
@@ -62,7 +57,7 @@ class DownStage(nn.Module):
 
     def __init__(self, in_channels: int, channels: int, depth: int, kernel_size: int, act: str, cbam: bool) -> None:
         super().__init__()
-        self.down = _unit(SafeConv3d(in_channels, channels, 2, stride=2, bias=False), act)
+        self.down = conv_unit(SafeConv3d(in_channels, channels, 2, stride=2, bias=False), act)
         self.convs = _convs(channels, channels, depth, kernel_size, act)
         self.act = get_act_layer(act)
         self.attention = CBAM3d(channels) if cbam else nn.Identity()
@@ -78,7 +73,7 @@ class UpStage(nn.Module):
     def __init__(self, in_channels: int, channels: int, depth: int, kernel_size: int, act: str, dropout: float) -> None:
         super().__init__()
         self.dropout = nn.Dropout3d(dropout)
-        self.up = _unit(nn.ConvTranspose3d(in_channels, channels, 2, stride=2, bias=False), act)
+        self.up = conv_unit(nn.ConvTranspose3d(in_channels, channels, 2, stride=2, bias=False), act)
         self.convs = _convs(2 * channels, channels, depth, kernel_size, act)
         self.act = get_act_layer(act)
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from monai.inferers import Inferer
+
+Predict = Callable[[torch.Tensor], torch.Tensor]
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -28,3 +31,14 @@ class MixedPrecisionInferer(Inferer):
     def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> torch.Tensor:
         with autocast(inputs.device, self.bfloat16):
             return network(inputs.contiguous(memory_format=torch.channels_last_3d), *args, **kwargs).float()
+
+
+def predictor(network: torch.nn.Module, inferer: Inferer) -> Predict:
+    """The network as a function of views on the CPU, wherever it is itself."""
+    device = next(network.parameters()).device
+
+    def predict(views: torch.Tensor) -> torch.Tensor:
+        with torch.inference_mode():
+            return inferer(views.to(device), network).cpu()
+
+    return predict

@@ -10,13 +10,14 @@ from monai.data import MetaTensor
 from monai.inferers import Inferer
 
 from custom_nets.geometry import make_region
-from custom_nets.networks.precision import MixedPrecisionInferer
+from custom_nets.networks.precision import MixedPrecisionInferer, predictor
 from custom_nets.prompts.prompt import Prompt, Prompts
 from custom_nets.scan import Scan
 from custom_nets.segmentation.neighbours import separate
 from custom_nets.segmentation.nodule import Nodule, Nodules
 from custom_nets.segmentation.outliner import Outliner
 from custom_nets.segmentation.painting import paint
+from custom_nets.segmentation.scouting import Scouting
 from custom_nets.segmentation.search import Search
 from custom_nets.segmentation.verdict import Calibration
 
@@ -32,12 +33,17 @@ class NoduleInferer(Inferer):
         search: finds the view of each nodule.
         calibration: turns the network's beliefs into a status and an interval.
         view_inferer: runs the network on a batch of views.
+        scouting: decides first whether a prompt is on a nodule, and where that is.
     """
 
     def __init__(
-        self, search: Search, calibration: Calibration | None = None, view_inferer: Inferer | None = None
+        self,
+        search: Search,
+        calibration: Calibration | None = None,
+        view_inferer: Inferer | None = None,
+        scouting: Scouting | None = None,
     ) -> None:
-        self.outliner = Outliner(search, calibration or Calibration())
+        self.outliner = Outliner(search, calibration or Calibration(), scouting)
         self.view_inferer = view_inferer or MixedPrecisionInferer()
 
     def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> MetaTensor:
@@ -51,12 +57,7 @@ class NoduleInferer(Inferer):
         return Nodules(tuple(self.segment(Scan.from_tensor(inputs), Prompts.of(inputs).items, network)))
 
     def segment(self, scan: Scan, prompts: Sequence[Prompt], network: torch.nn.Module) -> list[Nodule]:
-        device = next(network.parameters()).device
-
-        def predict(views: torch.Tensor) -> torch.Tensor:
-            with torch.inference_mode():
-                return self.view_inferer(views.to(device), network).cpu()
-
+        predict = predictor(network, self.view_inferer)
         return separate([self.outliner(scan, prompt, predict) for prompt in prompts], scan.grid)
 
 

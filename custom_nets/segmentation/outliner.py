@@ -2,102 +2,123 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
-from custom_nets.geometry import Grid, Patch, bounding_region, gap_mm, joint_region
-from custom_nets.prompts.prompt import Prompt
+from custom_nets.geometry import Grid, Patch, gap_mm
+from custom_nets.networks.precision import Predict
+from custom_nets.prompts.prompt import Point, Prompt
 from custom_nets.scan import Scan
 from custom_nets.segmentation.coverage import coverage_notes
+from custom_nets.segmentation.look import Look
+from custom_nets.segmentation.masks import cut_mask, obey_clicks, probability_on
 from custom_nets.segmentation.nodule import Nodule
-from custom_nets.segmentation.search import MAX_VIEW_MM, Look, Predict, Search
-from custom_nets.segmentation.verdict import Calibration, outline_doubt
-from custom_nets.segmentation.view import resample
+from custom_nets.segmentation.scouting import Scouting
+from custom_nets.segmentation.search import Search
+from custom_nets.segmentation.verdict import Calibration, disagreement, refusal
 
 #: A click this close to the outline counts as on the nodule.
 NEAR_MISS_MM = 3.0
+#: Where include clicks overrule "no nodule", the outline stays this close to each.
+LOCAL_MM = 10.0
 
 
+def _misses(look: Look, prompt: Prompt) -> bool:
+    """Whether a search settled on something beside the click."""
+    gap = gap_mm(Patch(look.view.whole, look.mask), look.view, prompt.point_lps)
+    return prompt.box is None and gap > NEAR_MISS_MM + look.view.spacing_mm[0] / 2
+
+
+def presence_of(looks: list[Look], prompt: Prompt) -> float:
+    """The first view has the click itself, and the last has the whole object."""
+    first, last = looks[0].presence_logit, looks[-1].presence_logit
+    return float(special.expit(min(first, last) if _misses(looks[-1], prompt) else (first + last) / 2))
+
+
+@dataclass(frozen=True)
 class Outliner:
-    """Answers one prompt."""
+    """Answers one prompt. Without `scouting`, the network that draws the outline also has to find it."""
 
-    def __init__(self, search: Search, calibration: Calibration) -> None:
-        self.search, self.calibration = search, calibration
+    search: Search
+    calibration: Calibration
+    scouting: Scouting | None = None
 
     def __call__(self, scan: Scan, prompt: Prompt, predict: Predict) -> Nodule:
-        """An include click beyond the first object's view adds the object that it is on."""
-        nodule = self._segment_one(scan, prompt, predict)
-        for point in prompt.include_lps:
-            if (
-                nodule.mask is None
-                or gap_mm(nodule.mask, scan.grid, point) <= NEAR_MISS_MM + scan.grid.spacing_mm.max()
-            ):
-                continue
-            part = self._segment_one(scan, replace(prompt, point_lps=point, include_lps=(point,)), predict).mask
-            if part is not None:
-                mask = nodule.mask.union(part)
-                nodule = replace(nodule, status="review", mask=mask, note="the include clicks are far apart")
-        nodule = _obey_clicks(nodule, scan.grid)
-        return nodule if nodule.mask is None else nodule.doubted(*coverage_notes(scan, nodule.mask))
+        ordered = replace(prompt, include_lps=tuple(sorted(prompt.include_lps)))
+        nodule = self._outline(scan, ordered, predict)
+        if nodule.mask is None and prompt.include_lps:
+            nodule = self._insist(scan, ordered, predict, nodule)
+        mask, reach_mm = nodule.mask, NEAR_MISS_MM + scan.grid.spacing_mm.max()
+        if mask is None:
+            return replace(nodule, prompt=prompt)
+        # An include click that the outline does not come near adds the object that it is on.
+        for point in ordered.include_lps:
+            if gap_mm(mask, scan.grid, point) > reach_mm:
+                alone = Prompt(point, include_lps=(point,), exclude_lps=prompt.exclude_lps)
+                part = self._outline(scan, alone, predict)
+                part = part if part.mask is not None else self._insist(scan, alone, predict, part)
+                mask = mask if part.mask is None else mask.union(part.mask)
+        if mask is not nodule.mask:
+            nodule = nodule.doubted("the include clicks are far apart")
+        mask = obey_clicks(mask, scan.grid, ordered)
+        if mask is None:
+            return replace(
+                nodule, prompt=prompt, status="no nodule", mask=None, note="the exclude clicks leave nothing"
+            )
+        return replace(nodule, prompt=prompt, mask=mask).doubted(*coverage_notes(scan, mask))
 
-    def _segment_one(self, scan: Scan, prompt: Prompt, predict: Predict) -> Nodule:
-        looks = self.search(scan, prompt, predict)
-        # The first view has the wider context, and the last the finer detail.
-        presence_logit, notes = (looks[0].presence_logit + looks[-1].presence_logit) / 2, []
-        view, found = looks[-1].view, Patch(looks[-1].view.whole, looks[-1].mask)
-        if prompt.box is None and gap_mm(found, view, prompt.point_lps) > NEAR_MISS_MM + view.spacing_mm[0] / 2:
-            # The search settled on something beside the click. What counts is what is at the click.
-            presence_logit = min(presence_logit, looks[0].presence_logit)
-            if special.expit(presence_logit) >= self.calibration.min_presence:
-                looks = self.search(scan, replace(prompt, include_lps=(prompt.point_lps, *prompt.include_lps)), predict)
-                notes.append("the point is away from the clearest part of the nodule")
-        last, presence = looks[-1], float(special.expit(presence_logit))
-        if last.cut:
-            note = f"what is at the point has no edge within {MAX_VIEW_MM:g} mm"
-            return Nodule(prompt, "no nodule", presence=presence, note=note)
+    def _outline(self, scan: Scan, prompt: Prompt, predict: Predict) -> Nodule:
+        cut_offs, notes = self.scouting or self.calibration, []
 
-        probability = _onto_scan(last, scan.grid)
-        mask = probability.values >= min(self.search.threshold, max(float(probability.values.max()), 1e-9))
-        if prompt.box is not None:
-            whole = int(mask.sum())
-            mask[mask] = prompt.box.contains(scan.grid.to_world(Patch(probability.region, mask).voxels()))
-            if mask.sum() < 0.9 * whole:
-                notes.append(f"the box leaves out {1 - mask.sum() / whole:.0%} of what the model outlined")
-        doubt = outline_doubt(last)
-        nodule = Nodule(prompt, "no nodule", None, probability, presence, doubt, note="the model sees no nodule here")
-        # A second include click insists that there is something to outline.
-        if not mask.any() or (presence < self.calibration.min_presence and not prompt.include_lps):
-            return nodule
-        if presence < self.calibration.sure_presence:
+        def locate(prompt: Prompt) -> list[Look]:
+            return self.search(scan, prompt, predict) if self.scouting is None else self.scouting(scan, prompt)
+
+        looks = locate(prompt)
+        presence, guided = presence_of(looks, prompt), prompt
+        if presence >= cut_offs.min_presence and _misses(looks[-1], prompt):
+            guided = replace(prompt, include_lps=(prompt.point_lps, *prompt.include_lps))
+            looks = locate(guided)
+            notes.append("the point is away from the clearest part of the nodule")
+        last, sure = looks[-1], presence >= cut_offs.sure_presence
+        reason = refusal(last, presence, cut_offs.min_presence)
+        if self.scouting is not None and not reason:
+            guide, last = last, self.search.refine(scan, guided, predict, last)
+            presence = float(special.expit(last.presence_logit))
+            reason = refusal(last, presence, self.calibration.min_presence)
+            sure &= presence >= self.calibration.sure_presence
+            notes += disagreement(last, guide, self.scouting.min_overlap)
+        if reason:
+            return Nodule(prompt, "no nodule", presence=presence, note=reason)
+        if not sure:
             notes.append("the model is not sure that this is a nodule")
-        if doubt > self.calibration.max_doubt:
-            notes.append("the model is unsure of the outline")
-        return replace(
-            nodule,
-            status="review" if notes else "ok",
-            mask=Patch(probability.region, mask).trimmed(),
-            volume_factor=float(np.exp(min(self.calibration.interval_scale * doubt, 3.0))),
-            note="; ".join(notes),
+        if last.boxed_out > 0.1:
+            notes.append(f"the box leaves out {last.boxed_out:.0%} of what the model outlined")
+        return self._paint(scan.grid, prompt, last, presence, prompt.box, *notes, *self.calibration.notes(last))
+
+    def _insist(self, scan: Scan, prompt: Prompt, predict: Predict, refused: Nodule) -> Nodule:
+        """What is in the box, or at the include click nearest the point, though the model sees no nodule."""
+        point: Point = min(prompt.include_lps, key=lambda p: float(np.linalg.norm(np.subtract(p, prompt.point_lps))))
+        local = (
+            prompt
+            if prompt.box is not None
+            else replace(
+                prompt,
+                box=Grid.centred((1, 1, 1), point, np.eye(3) * 2 * LOCAL_MM),
+                point_lps=point,
+                size_mm=2 * LOCAL_MM,
+            )
         )
+        spacing_mm = self.search.framing.fitted_spacing_mm(local.size_mm)
+        look = self.search.look(scan, np.array(local.point_lps), spacing_mm, local, predict, last=True)
+        note = f"outlined only near the include click, since {refused.note}"
+        return self._paint(scan.grid, prompt, look, refused.presence, local.box, note)
 
-
-def _obey_clicks(nodule: Nodule, grid: Grid) -> Nodule:
-    """The network decides how far a correction reaches, but never about the clicked voxel itself."""
-    clicks, included = (*nodule.prompt.include_lps, *nodule.prompt.exclude_lps), len(nodule.prompt.include_lps)
-    if nodule.mask is None or not clicks:
-        return nodule
-    region = joint_region(nodule.mask.region, grid.region_around(clicks))
-    mask, part = nodule.mask.on(region), grid.crop(region)
-    voxels = np.clip(np.rint(part.to_voxels(clicks)).astype(int), 0, np.array(part.shape) - 1)
-    mask[tuple(voxels.T)] = np.arange(len(clicks)) < included
-    if not mask.any():
-        return replace(nodule, status="no nodule", mask=None, note="the exclude clicks leave nothing")
-    return replace(nodule, mask=Patch(region, mask).trimmed())
-
-
-def _onto_scan(look: Look, grid: Grid) -> Patch:
-    region = grid.region_around(look.view.crop(bounding_region(look.probability)).corners_lps)
-    values, outside = resample(look.probability[None], look.view, grid.crop(region))
-    return Patch(region, values[0] * ~outside)
+    def _paint(self, grid: Grid, prompt: Prompt, look: Look, presence: float, box: Grid | None, *notes: str) -> Nodule:
+        probability = probability_on(grid, look)
+        mask = cut_mask(probability, grid, look.volume_mm3(self.search.threshold), box)
+        if mask is None:
+            return Nodule(prompt, "no nodule", presence=presence, note="the model sees no nodule here")
+        factor = float(np.exp(min(self.calibration.interval_scale * look.doubt, 3.0)))
+        return Nodule(prompt, "ok", mask, probability, presence, look.doubt, factor).doubted(*notes)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
+from custom_nets.segmentation.look import Look
+from custom_nets.segmentation.search import MAX_VIEW_MM
 
-from custom_nets.segmentation.search import Look
+#: With less aerated lung around it than this, an object is not in a lung, and an outline may have leaked.
+IN_LUNG, MOSTLY_FREE = 0.03, 0.3
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,30 @@ class Calibration:
     max_doubt: float = float("inf")
     interval_scale: float = 0.0
 
+    def notes(self, look: Look) -> list[str]:
+        """The reasons to review an outline that it gives by itself."""
+        reasons = {
+            "the model is unsure of the outline": look.doubt > self.max_doubt,
+            "most of the outline borders on other tissue, and may take some in": look.free_surface < MOSTLY_FREE,
+        }
+        return [reason for reason, holds in reasons.items() if holds]
 
-def outline_doubt(look: Look) -> float:
-    """The volume that could go either way, as a share of the mask's."""
-    return float(np.minimum(look.probability, 1 - look.probability).sum() / look.mask.sum())
+
+def refusal(look: Look, presence: float, min_presence: float) -> str:
+    """Why what a search ended on is no nodule, or nothing."""
+    if presence < min_presence:
+        return "the model sees no nodule here"
+    if look.cut:
+        return f"what is at the point has no edge within {MAX_VIEW_MM:g} mm"
+    return "what is at the point does not border on lung" if look.free_surface < IN_LUNG else ""
+
+
+def overlap(look: Look, guide: Look) -> float:
+    rough = guide.on(look.view) >= 0.5
+    return float(2 * (rough & look.mask).sum() / (rough.sum() + look.mask.sum()))
+
+
+def disagreement(look: Look, guide: Look, min_overlap: float) -> list[str]:
+    if overlap(look, guide) >= min_overlap:
+        return []
+    return ["two networks disagree on the outline, which may take in a neighbouring structure or miss a part"]

@@ -11,12 +11,22 @@ from monai.transforms import RandomizableTransform, Transform
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from custom_nets.geometry import Grid, region_bounds
-from custom_nets.segmentation.view import Framing, encode, presence_weights, resample
-from custom_nets.training.clicks import inner_voxels
-from custom_nets.training.example import Example
+from custom_nets.geometry import Grid, Region, region_bounds
+from custom_nets.prompts.prompt import Point
+from custom_nets.segmentation.view import Framing, presence_weights, region_for, resample
 
 Data = Mapping[Hashable, Any]
+
+#: A simulated click keeps this far from a crop's edge.
+EDGE_MM = 6.0
+
+
+def inner_voxels(grid: Grid, count: int, random: np.random.RandomState) -> np.ndarray:
+    """Random voxels away from the edge; none in a crop that is too small to have surroundings."""
+    if (grid.spacing_mm * grid.shape).min() < 40:
+        return np.empty((0, 3), dtype=int)
+    margin = np.ceil(EDGE_MM / grid.spacing_mm).astype(int)
+    return random.randint(margin, np.maximum(grid.shape - margin, margin + 1), size=(count, 3))
 
 
 class RandViewd(RandomizableTransform):
@@ -32,7 +42,6 @@ class RandViewd(RandomizableTransform):
         tilt_degrees: spread of the rotation out of the axial plane.
         scale: spread of the log of the zoom, half of which also applies to each axis alone.
         shift_mm: spread of the view's distance from the prompt.
-        mass: share of large nodules that are magnified to stand in for masses.
         edge: share of nodules whose image is cut short. In a crop, only a click off the nodule would otherwise
             see the image's edge, and the network would learn that instead of what a nodule looks like.
     """
@@ -47,13 +56,12 @@ class RandViewd(RandomizableTransform):
         tilt_degrees: float = 0.0,
         scale: float = 0.0,
         shift_mm: float = 0.0,
-        mass: float = 0.0,
         edge: float = 0.0,
     ) -> None:
         super().__init__()
         self.framing, self.rotate, self.transpose = framing, rotate, transpose
         self.flips = np.array([mirror, mirror, reverse_slices])
-        self.tilt_degrees, self.scale, self.shift_mm, self.mass, self.edge = tilt_degrees, scale, shift_mm, mass, edge
+        self.tilt_degrees, self.scale, self.shift_mm, self.edge = tilt_degrees, scale, shift_mm, edge
 
     def pose(self) -> np.ndarray:
         angles = [self.R.uniform(0, 360) * self.rotate, *self.R.normal(0, self.tilt_degrees, 2)]
@@ -64,25 +72,30 @@ class RandViewd(RandomizableTransform):
         return np.asarray(axes * signs * np.exp(self.R.normal(0, self.scale) + self.R.normal(0, self.scale / 2, 3)))
 
     def __call__(self, data: Data) -> dict[Hashable, Any]:
-        example: Example = data["example"]
-        grid, point, on_nodule = example.scan.grid, data["prompt"].point_lps, data["target"].values.any()
-        magnification = 1.0
-        if on_nodule and example.length_mm > 12 and self.R.rand() < self.mass:
-            magnification = self.R.uniform(1.3, 3)
-        centre = point + self.R.normal(0, self.shift_mm, 3)
-        view = Grid.centred(self.framing.size, centre, self.pose() * data["spacing_mm"] / magnification)
+        scan, point = data["example"].scan, data["prompt"].point_lps
+        axes = self.pose() * data["spacing_mm"] / data["magnification"]
+        view = Grid.centred(tuple(self.framing.size), point + self.R.normal(0, self.shift_mm, 3), axes)
+        if "implant" in data:
+            hu, target, outside = data["implant"].render(view, self.R)
+        elif "miss" in data:
+            region = region_for(scan.grid, view)
+            (hu,), outside = resample(scan.hu(region)[None], scan.grid.crop(region), view)
+            target = np.zeros_like(hu)
+        else:
+            region = self._cut_short(scan.grid, view, point)
+            sources = np.stack([scan.hu(region), data["target"].on(region)])
+            (hu, target), outside = resample(sources, scan.grid.crop(region), view)
+        return {**data, "view": view, "hu": hu, "target": target, "outside": outside}
 
+    def _cut_short(self, grid: Grid, view: Grid, point: Point) -> Region:
         start, stop = region_bounds(grid.region_around(view.corners_lps))
-        if on_nodule and self.R.rand() < self.edge:
+        if self.R.rand() < self.edge:
             seed = np.rint(grid.to_voxels(point))
             for decoy in inner_voxels(grid, 1, self.R):
                 start, stop = np.maximum(start, seed - decoy), np.minimum(stop, seed - decoy + grid.shape)
-            if self.R.rand() < 0.05:  # The scan's first or last slice.
+            if self.R.rand() < 0.1:  # The scan's first or last slice.
                 start[2] = max(start[2], seed[2] - self.R.randint(3))
-        region = grid.clip(start, stop)
-        sources = np.stack([example.scan.hu(region), data["target"].on(region)])
-        (hu, target), outside = resample(sources, grid.crop(region), view)
-        return {**data, "view": view, "hu": hu, "target": target, "outside": outside, "magnification": magnification}
+        return grid.clip(start, stop)
 
 
 class RandNeighbourd(RandomizableTransform):
@@ -104,6 +117,31 @@ class RandNeighbourd(RandomizableTransform):
                 share, copy = (ndimage.shift(values, shift, order=0) for values in (share, data["hu"]))
                 return {**data, "hu": data["hu"] + share * np.maximum(copy - data["hu"], 0)}
         return dict(data)
+
+
+def slice_weights(count: int, thickness: float, phase: float) -> np.ndarray:
+    """The matrix that averages `count` voxels into slices `thickness` voxels thick, and interpolates them back."""
+    voxels = np.arange(count)
+    slices = np.arange(-phase, count / thickness + 1)[:, None] * thickness
+    distance = np.abs(voxels - np.clip(slices, 0, count - 1))
+    average = np.clip((thickness + 1) / 2 - distance, 0, 1)
+    back = np.clip(1 - np.abs(voxels - slices) / thickness, 0, 1)
+    return np.asarray(back.T @ (average / average.sum(axis=1, keepdims=True)), dtype=np.float32)
+
+
+class RandThickSlicesd(RandomizableTransform):
+    """Shows the view as thicker slices would. The target stays, so that volumes do not depend on the slices."""
+
+    def __init__(self, prob: float = 0.3, thickness_mm: tuple[float, float] = (1.8, 3.2)) -> None:
+        super().__init__(prob)
+        self.thickness_mm = thickness_mm
+
+    def __call__(self, data: Data) -> dict[Hashable, Any]:
+        self.randomize(None)
+        thickness = self.R.uniform(*self.thickness_mm) / (data["view"].spacing_mm[2] * data["magnification"])
+        if not self._do_transform or thickness <= 1:
+            return dict(data)
+        return {**data, "hu": data["hu"] @ slice_weights(data["hu"].shape[2], thickness, self.R.rand()).T}
 
 
 class RandScannerd(RandomizableTransform):
@@ -144,8 +182,12 @@ class RandScannerd(RandomizableTransform):
 class EncodeViewd(Transform):
     """The network's `image`, and a `label` of three channels: the target, where it is known, and presence weights."""
 
+    def __init__(self, framing: Framing) -> None:
+        self.framing = framing
+
     def __call__(self, data: Data) -> dict[Hashable, Any]:
-        inputs = encode(data["hu"], data["outside"], data["view"], data["prompt"], data["magnification"])
+        inputs = self.framing.encode(data["hu"], data["outside"], data["view"], data["prompt"], data["magnification"])
         known = ~data["outside"]
         label = np.stack([data["target"] * known, known, presence_weights(inputs)], dtype=np.float32)
-        return {"image": torch.from_numpy(inputs), "label": torch.from_numpy(label)}
+        origin: Data = {"miss": data.get("miss"), "affine": data["view"].affine_lps}
+        return {"image": torch.from_numpy(inputs), "label": torch.from_numpy(label), **origin}

@@ -1,8 +1,11 @@
+import os
+import tarfile
 from pathlib import Path
 
 import pytest
 
 import scenes
+from lungct.scans.read import read_scan
 
 ROOT = Path(__file__).parents[2]
 
@@ -15,6 +18,17 @@ def root():
 @pytest.fixture(autouse=True)
 def own_code_only(monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
+
+
+@pytest.fixture(scope="session")
+def chests(tmp_path_factory):
+    """The folder, and each scan by its name."""
+    if not os.environ.get("CHESTS_ARCHIVE"):
+        pytest.skip("CHESTS_ARCHIVE is not set")
+    folder = tmp_path_factory.mktemp("chests")
+    with tarfile.open(os.environ["CHESTS_ARCHIVE"]) as archive:
+        archive.extractall(folder, filter="data")
+    return folder, {path.stem: read_scan(path) for path in sorted(folder.glob("images/*.nii"))}
 
 
 @pytest.fixture(params=["generated", "LIDC-IDRI-0003"])

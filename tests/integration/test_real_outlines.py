@@ -1,29 +1,15 @@
 """Outlines that other programs wrote, and lung masks, on real chests."""
 
 import itertools
-import os
-import tarfile
 
 import pytest
 
 from custom_nets.errors import InputError
 from lungct.outlines.read import read_outlines
-from lungct.scans.read import read_scan
 from lungct.training.labels import read_label
 from scenes import overlap
 
 pytestmark = pytest.mark.integration
-
-
-@pytest.fixture(scope="module")
-def chests(tmp_path_factory):
-    """The folder, and each scan by its name."""
-    if not os.environ.get("CHESTS_ARCHIVE"):
-        pytest.skip("CHESTS_ARCHIVE is not set")
-    folder = tmp_path_factory.mktemp("chests")
-    with tarfile.open(os.environ["CHESTS_ARCHIVE"]) as archive:
-        archive.extractall(folder, filter="data")
-    return folder, {path.stem: read_scan(path) for path in sorted(folder.glob("images/*.nii"))}
 
 
 @pytest.mark.parametrize(

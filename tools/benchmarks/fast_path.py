@@ -14,7 +14,7 @@ from benchmarks.trials import segment
 from custom_nets.geometry import Grid
 from custom_nets.networks.precision import autocast
 from custom_nets.prompts.prompt import Prompt, as_point
-from custom_nets.training.clicks import fixed_click
+from lungct.training.clicks import fixed_click
 from lungct.training.datalist import load_split
 from lungct.training.dataset import Example, NoduleDataset
 from lungct.training.scores import dice

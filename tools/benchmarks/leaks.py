@@ -15,11 +15,11 @@ from custom_nets.scan import Scan
 from custom_nets.segmentation.search import Search
 from custom_nets.segmentation.view import resample
 from custom_nets.training.augment import EncodeViewd
-from custom_nets.training.clicks import FixedClickd
-from custom_nets.training.example import Example
 from lungct.files import write_json
 from lungct.scans.read import read_scan
+from lungct.training.clicks import FixedClickd
 from lungct.training.datalist import load_splits
+from lungct.training.example import Example
 from lungct.training.labels import read_label
 from nodule_tools.volumes import save_nifti
 

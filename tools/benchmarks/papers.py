@@ -26,7 +26,7 @@ CONVENTIONAL = {**STILL, "pose#rotate": True, "pose#scale": 0.1, "pose#shift_mm"
 GREY_LEVELS = {"scanner#prob": 0.8, "scanner#sharpness": 0, "scanner#noise_hu": 0}
 OUTLINE = {
     "network_def#shape_source": "channel",
-    "encoding": {"_target_": "benchmarks.leaks.EncodeWithOutlined"},
+    "encoding": {"_target_": "benchmarks.leaks.EncodeWithOutlined", "framing": "@framing"},
     "inferer#search#_target_": "benchmarks.leaks.OutlineSearch",
     "validate#preprocessing": {
         "_target_": "benchmarks.leaks.LeakingClickd",

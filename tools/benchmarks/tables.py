@@ -12,6 +12,10 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     return "".join("| " + " | ".join(map(str, line)) + " |\n" for line in lines)
 
 
+def share(flags: Sequence[bool]) -> str:
+    return f"{sum(flags) / len(flags):.0%} ({sum(flags)} of {len(flags)})" if flags else "none"
+
+
 def interval(values: Sequence[float], patients: Sequence[str], pattern: str = ".3f") -> str:
     """The mean and its 95% interval over patients."""
     found = mean_with_interval(values, patients)

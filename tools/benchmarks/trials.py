@@ -11,8 +11,9 @@ from benchmarks.peer import Peer
 from custom_nets.geometry import Patch, joint_region
 from custom_nets.prompts.prompt import Prompt, as_point
 from custom_nets.segmentation.nodule import Nodule
-from custom_nets.training.clicks import fixed_click, point_off_nodule, random_for
-from custom_nets.training.example import Example
+from lungct.training.clicks import fixed_click, random_for
+from lungct.training.example import Example
+from lungct.training.misses import point_off_nodule
 from lungct.training.scores import dice
 from nodule_tools.segmenter import Segmenter
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from custom_nets.errors import InputError
+from lungct.files import read_json
+from nodule_tools.upgrade import needs_upgrade, upgraded
 
 BUNDLES = ("dig_cs_vnet", "mv_sir")
 
@@ -17,4 +19,8 @@ def bundle_dir(model: str | Path) -> Path:
         return (package if (package / "bundles").is_dir() else package.parents[1]) / "bundles" / model
     if not Path(model, "configs", "inference.json").is_file():
         raise InputError(f"the model must be {' or '.join(BUNDLES)} or a bundle's folder, but is {str(model)!r}")
-    return Path(model).resolve()
+    folder = Path(model).resolve()
+    if needs_upgrade(folder):
+        network = read_json(folder / "configs" / "inference.json")["network_def"]["_target_"]
+        return upgraded(folder, bundle_dir("mv_sir" if "mv_sir" in network else "dig_cs_vnet"))
+    return folder

@@ -76,10 +76,6 @@ class Segmenter:
         nodules = self.inferer.outline(data["image"], self.network)
         return list(self.saver.signed(_apply(self.postprocessing.transforms, {**data, "pred": nodules})))
 
-    def save(self, data: Data) -> Path:
-        """Add what was inferred to the scan's result in `output_dir`. Returns its folder."""
-        return Path(self.saver(data)["stored"].folder)
-
     def segment(
         self,
         image: MetaTensor | PathLike,

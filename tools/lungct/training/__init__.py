@@ -1,1 +1,1 @@
-"""Data sets on disk, checkpoints and evaluation."""
+"""Data sets on disk, the clicks and lesions that are simulated in them, checkpoints and evaluation."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,17 @@ from monai.data import Dataset
 from tqdm import tqdm
 
 from custom_nets.errors import InputError
-from custom_nets.geometry import Patch, make_region, mask_moments, region_bounds
+from custom_nets.geometry import Grid, Patch, make_region, mask_moments, region_bounds
 from custom_nets.scan import Scan
-from custom_nets.training.example import Example
 from lungct.files import PathLike, atomic_path, read_json, write_json
-from lungct.scans.read import read_scan, scan_name
+from lungct.scans.checks import check_ct
+from lungct.scans.read import read_volume, scan_name
+from lungct.training.chest import IGNORED, LESION, Chest, lung_depth
+from lungct.training.clicks import random_for
 from lungct.training.datalist import FILE_KEYS, Entry, patient_of
-from lungct.training.labels import read_label, split_nodules
+from lungct.training.example import Example
+from lungct.training.labels import read_label, read_nodule_label, split_nodules
+from lungct.training.misses import Miss, probes
 
 #: Part of each cache key: raise it when a cached file's content changes.
 CACHE_FORMAT = 1
@@ -28,11 +33,23 @@ CONTEXT_MM = 35.0
 READER_MARGIN_MM = 8.0
 
 
+def _labelled(label: np.ndarray, ignore: Sequence[Sequence[float]], grid: Grid) -> np.ndarray:
+    labelled = np.zeros(grid.shape, dtype=np.int16)
+    for *centre, radius_mm in ignore:
+        nearest = grid.to_world(np.clip(grid.to_voxels(centre), 0, np.array(grid.shape) - 1))
+        if np.linalg.norm(nearest - centre) <= radius_mm + grid.spacing_mm.max():
+            labelled[grid.widen(grid.region_around(centre), radius_mm)] = IGNORED
+    labelled[label > 0] = LESION
+    return labelled
+
+
 class NoduleDataset(Dataset):
     """Turns images with labels, whole scans or crops, into items of the form `{"example": Example}`.
 
     Args:
         data: entries with `image` and `label`, and optionally `patient`, `readers` and a sampling `weight`.
+            `ignore` lists places (x, y, z and radius, in LPS mm) that may be unlabelled nodules. With `"chest": true`,
+            the image is a whole chest that has no others.
         cache_dir: where each nodule's surroundings are kept. Files that change are read again.
     """
 
@@ -47,7 +64,8 @@ class NoduleDataset(Dataset):
                 faults.append(str(error))
         if faults:
             raise InputError(f"{len(faults)} of {len(self.entries)} images cannot be used: " + "; ".join(faults[:20]))
-        super().__init__(records, transform)
+        self.chest_records = [record for record in records if "bounds" not in record]
+        super().__init__([record for record in records if "bounds" in record], transform)
 
     def _records(self, entry: Entry) -> list[dict[str, Any]]:
         files = [Path(entry[key]) for key in FILE_KEYS if key in entry]
@@ -55,24 +73,30 @@ class NoduleDataset(Dataset):
             if not file.exists():
                 raise InputError(f"{file} does not exist")
         stamps = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-        key = hashlib.sha256(repr((CACHE_FORMAT, stamps)).encode()).hexdigest()[:24]
+        key = hashlib.sha256(
+            repr((CACHE_FORMAT, stamps, entry.get("ignore"), entry.get("chest"))).encode()
+        ).hexdigest()[:24]
         index = self.cache_dir / f"{key}.json"
         if not index.exists():
             write_json(index, self._cut(entry, key))
         return list(read_json(index))
 
     def _cut(self, entry: Entry, key: str) -> list[dict[str, Any]]:
-        scan = read_scan(entry["image"])
-        label = read_label(entry["label"], scan.grid)
+        scan = read_volume(entry["image"])
+        check_ct(scan, entry["image"], may_be_flat=True)
+        label = read_nodule_label(entry["label"], scan)
         readers = read_label(entry["readers"], scan.grid) if "readers" in entry else None
         nodules, records = split_nodules(label, scan.grid), []
+        labelled = _labelled(label, entry.get("ignore", []), scan.grid)
+        if entry.get("chest"):
+            records.append(self._keep_chest(entry, key, scan, labelled))
         for number, nodule in enumerate(nodules, start=1):
             region = scan.grid.widen(nodule.region, CONTEXT_MM)
             block = np.zeros((3, *scan.grid.crop(region).shape), dtype=np.int16)
             block[0] = np.rint(scan.tissue_hu(region))
-            block[1] = np.where(nodule.on(region), 1, 2 * (label[region] > 0))
+            block[1] = np.where(nodule.on(region), 1, 2 * (labelled[region] > 0))
             if readers is not None:
-                block[2] = readers[region] * (block[1] < 2)
+                block[2] = readers[region] * ((block[1] == 1) | (label[region] == 0))
             with atomic_path(self.cache_dir / f"{key}-{number}.npy") as path:
                 np.save(path, block)
             centre, length_mm = mask_moments(scan.grid.to_world(nodule.voxels()))
@@ -84,23 +108,65 @@ class NoduleDataset(Dataset):
                 "bounds": (bounds - region_bounds(region)[0]).tolist(),
                 "centre_lps": centre.tolist(),
                 "length_mm": length_mm,
+                **({"chest": records[0], "chest_bounds": bounds.tolist()} if entry.get("chest") else {}),
             })  # fmt: skip
         return records
 
-    def example(self, index: int) -> Example:
+    def _keep_chest(self, entry: Entry, key: str, scan: Scan, labelled: np.ndarray) -> dict[str, Any]:
+        try:
+            block = np.stack([np.rint(scan.tissue_hu(scan.grid.whole)).astype(np.int16), labelled, lung_depth(scan)])
+        except InputError as error:
+            raise InputError(f"{entry['image']}: {error}") from error
+        with atomic_path(self.cache_dir / f"{key}-chest.npy") as path:
+            np.save(path, block)
+        return {"file": f"{key}-chest.npy", "name": scan_name(entry["image"]), "affine_lps": scan.affine_lps.tolist()}
+
+    def _load(self, record: dict[str, Any]) -> tuple[Scan, np.ndarray, np.ndarray]:
+        hu, labelled, third = np.asarray(np.load(self.cache_dir / record["file"], mmap_mode="c"))
+        return Scan(hu, np.array(record["affine_lps"])), labelled, third
+
+    @cached_property
+    def chests(self) -> list[Chest]:
+        return [Chest(record["name"], *self._load(record)) for record in self.chest_records]
+
+    def example(self, index: int, whole: bool = False) -> Example:
+        """With `whole`, a nodule of a chest comes in all of that chest, since a crop hides leaks."""
         record = self.data[index]
-        hu, labelled, readers = np.asarray(np.load(self.cache_dir / record["file"], mmap_mode="c"))
+        scan, labelled, readers = self._load(record)
         region = make_region(*record["bounds"])
+        label, readers = Patch(region, labelled[region] == 1), readers[region]
+        if whole and "chest" in record:
+            scan, labelled, _ = self._load(record["chest"])
+            label = Patch(make_region(*record["chest_bounds"]), label.values)
         return Example(
             record["name"],
             record["patient"],
-            Scan(hu, np.array(record["affine_lps"])),
-            Patch(region, labelled[region] == 1),
-            readers[region],
+            scan,
+            label,
+            readers,
             labelled,
             np.array(record["centre_lps"]),
             record["length_mm"],
         )
 
-    def _transform(self, index: int) -> Any:
-        return self.transform({"example": self.example(index)})
+    def _transform(self, index: int | Miss) -> Any:
+        item: dict[str, Any] = {"index": index.index, "miss": index} if isinstance(index, Miss) else {"index": index}
+        return self.transform({**item, "example": self.example(item["index"]), "chests": self.chests})
+
+
+class EvaluationDataset(NoduleDataset):
+    """Each nodule, and then `chest_clicks` items for each whole chest whose `prompt` is on no nodule."""
+
+    def __init__(
+        self, data: Sequence[Entry], cache_dir: PathLike, transform: Callable | None = None, chest_clicks: int = 0
+    ) -> None:
+        super().__init__(data, cache_dir, transform)
+        self.probes = [(chest, p) for chest in self.chests for p in probes(chest, chest_clicks, random_for(chest, 0))]
+
+    def __len__(self) -> int:
+        return len(self.data) + len(self.probes)
+
+    def _transform(self, index: Any) -> Any:
+        if index < len(self.data):
+            return self.transform({"example": self.example(index, whole=True)})
+        return self.transform(dict(zip(("example", "prompt"), self.probes[index - len(self.data)], strict=True)))

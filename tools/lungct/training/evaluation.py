@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import logging
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from custom_nets.segmentation.nodule import Nodule
-from custom_nets.training.example import Example
 from lungct.distributed import gather, rank
 from lungct.files import PathLike, write_json, write_text
 from lungct.tables import write_table
 from lungct.training import roc
+from lungct.training.chest import Chest
+from lungct.training.example import Example
 from lungct.training.metric import MeanDice
 from lungct.training.scores import mean_with_interval, score
 
@@ -35,6 +37,12 @@ def summarise(rows: list[dict[str, Any]]) -> dict[str, Any]:
         "median_volume_error": float(np.median([row["volume_error"] for row in rows])),
         **{name: mean_with_interval([row[name] for row in rows], patients) for name in SCORES},
     }
+
+
+def false_outlines(clicks: list[tuple[str, str]]) -> dict[str, dict[str, int]]:
+    """For each kind of click on no nodule, given with its status: how many there were, got a mask, and were "ok"."""
+    counts = {kind: Counter(status for other, status in clicks if other == kind) for kind, _ in sorted(clicks)}
+    return {k: {"clicks": n.total(), "masks": n["ok"] + n["review"], "ok": n["ok"]} for k, n in counts.items()}
 
 
 def suggest(rows: list[dict[str, Any]]) -> dict[str, float]:
@@ -59,8 +67,11 @@ class Evaluation(MeanDice):
         self.stem, self.split, self.weights = Path(str(output_dir), split), split, str(weights)
         super().__init__()
 
-    def update(self, output: tuple[Nodule, Example]) -> None:
+    def update(self, output: tuple[Nodule, Example | Chest]) -> None:
         nodule, example = output
+        if isinstance(example, Chest):
+            self.rows.append({"miss": nodule.prompt.id, "status": nodule.status})
+            return
         grid, label = example.scan.grid, example.label.trimmed()
         region = grid.widen(label.region, ROC_MARGIN_MM)
         inside = label.on(region)
@@ -80,8 +91,10 @@ class Evaluation(MeanDice):
         })  # fmt: skip
 
     def compute(self) -> float:
-        rows = sorted(gather(self.rows), key=lambda row: (row["patient"], row["id"]))
+        gathered = gather(self.rows)
+        rows = sorted((row for row in gathered if "miss" not in row), key=lambda row: (row["patient"], row["id"]))
         summary = {"split": self.split, "weights": self.weights, **summarise(rows)}
+        summary["false_outlines"] = false_outlines([(row["miss"], row["status"]) for row in gathered if "miss" in row])
         true_rate = np.sum([row["true"] for row in rows], axis=0) / sum(row["inside"] for row in rows)
         false_rate = np.sum([row["false"] for row in rows], axis=0) / max(sum(row["outside"] for row in rows), 1)
         curve = roc.closed(false_rate, true_rate)
@@ -101,5 +114,13 @@ class Evaluation(MeanDice):
                     logger.info(
                         "  %-22s %.3f (%.3f to %.3f)", name, *(summary[name][k] for k in ("mean", "low", "high"))
                     )
+            for kind, counts in summary["false_outlines"].items():
+                logger.info(
+                    "  of %d %s clicks in whole chests, %d got a mask and %d were ok",
+                    counts["clicks"],
+                    kind,
+                    counts["masks"],
+                    counts["ok"],
+                )
             logger.info("These are the scores of %s. Wrote %s_summary.json", self.weights, self.stem)
         return float(summary["dice"]["mean"])

@@ -1,19 +1,16 @@
-"""What happens around the training steps."""
+"""The learning rate and the checkpoints, in forms that let a killed run go on exactly where it was."""
 
 from __future__ import annotations
 
 import logging
 import math
-import sys
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
 from ignite.engine import Engine, Events
-from monai.engines import Evaluator, IterationEvents, SupervisedTrainer
+from monai.engines import Evaluator, SupervisedTrainer
 from monai.transforms import Randomizable
-from torch.utils.tensorboard import SummaryWriter
-from tqdm import tqdm
 
 from custom_nets.errors import InputError
 from lungct.distributed import rank, world_size
@@ -56,19 +53,7 @@ class Schedule:
             if step == restart and self.best_weights.exists():
                 set_weights(unwrap(engine.network), read_checkpoint(self.best_weights), self.best_weights)
         for group in engine.optimizer.param_groups:
-            group["lr"] = self.learning_rate * share
-
-
-class StopOnBadLoss:
-    """Ends training before a non-finite loss reaches the weights."""
-
-    def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(IterationEvents.LOSS_COMPLETED, self)
-
-    def __call__(self, engine: Engine) -> None:
-        output: Any = engine.state.output
-        if not output["loss"].isfinite():
-            raise InputError(f"the loss is not finite at step {engine.state.iteration}: lower --learning_rate")
+            group["lr"] = engine.state.metrics["learning_rate"] = self.learning_rate * share
 
 
 class Checkpoints:
@@ -133,7 +118,6 @@ class Checkpoints:
                     torch.distributed.broadcast(buffer, src=0)
             self.validator.run(epoch)
             metric = float(self.validator.state.metrics[self.validator.state.key_metric_name])
-            engine.state.metrics["validation_dice"] = metric
             if rank() == 0:
                 logger.info("Epoch %d: validation Dice %.4f, best before %.4f", epoch, metric, max(self.best, 0))
                 if metric > self.best:
@@ -155,42 +139,3 @@ class Checkpoints:
             }
             with atomic_path(self.folder / "checkpoint.pt") as partial, partial.open("wb") as file:
                 torch.save(state, file)
-
-
-class Progress:
-    """A progress bar, and TensorBoard curves of the loss, the learning rate and the validation Dice."""
-
-    def __init__(self, log_dir: PathLike) -> None:
-        self.log_dir = str(log_dir)
-        self.losses: list[float] = []
-
-    def attach(self, engine: Engine) -> None:
-        if rank() == 0:
-            engine.add_event_handler(Events.STARTED, self._open)
-            engine.add_event_handler(Events.ITERATION_COMPLETED, self._step)
-            engine.add_event_handler(Events.EPOCH_COMPLETED, self._write)
-            engine.add_event_handler(Events.COMPLETED, self._close)
-
-    def _open(self, engine: SupervisedTrainer) -> None:
-        self.writer = SummaryWriter(self.log_dir)
-        total = engine.state.max_epochs * engine.state.epoch_length
-        interval = 0.5 if sys.stderr.isatty() else 30
-        self.bar = tqdm(desc="Training", total=total, initial=engine.state.iteration, unit="step", mininterval=interval)
-
-    def _step(self, engine: SupervisedTrainer) -> None:
-        self.losses.append(engine.state.output["loss"].item())
-        self.bar.set_postfix(epoch=engine.state.epoch, loss=sum(self.losses) / len(self.losses), refresh=False)
-        self.bar.update()
-
-    def _write(self, engine: SupervisedTrainer) -> None:
-        scalars = {"loss": sum(self.losses) / len(self.losses), "learning_rate": engine.optimizer.param_groups[0]["lr"]}
-        if "validation_dice" in engine.state.metrics:
-            scalars["validation_dice"] = engine.state.metrics.pop("validation_dice")
-        for name, value in scalars.items():
-            self.writer.add_scalar(name, value, engine.state.epoch)
-        self.writer.flush()
-        self.losses.clear()
-
-    def _close(self) -> None:
-        self.bar.close()
-        self.writer.close()

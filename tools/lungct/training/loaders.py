@@ -7,18 +7,35 @@ from typing import Any
 
 import torch
 from monai.data import DataLoader
-from torch.utils.data import WeightedRandomSampler, default_collate
+from torch.utils.data import default_collate
 
 from custom_nets.errors import InputError
+from custom_nets.segmentation.view import Framing
 from lungct.distributed import rank, world_size
 from lungct.training.datalist import check_disjoint
 from lungct.training.dataset import NoduleDataset
+from lungct.training.misses import HardMissSampler
+
+
+def _collate(items: list[dict[str, Any]]) -> dict[str, Any]:
+    """Stacks the tensors, and lists the rest."""
+    columns = {key: [item[key] for item in items] for key in items[0]}
+    return {key: default_collate(values) if torch.is_tensor(values[0]) else values for key, values in columns.items()}
 
 
 def training_loader(
-    dataset: NoduleDataset, held_out: NoduleDataset, batch_size: int, steps: int, num_workers: int | None = None
+    dataset: NoduleDataset,
+    held_out: NoduleDataset,
+    framing: Framing,
+    batch_size: int,
+    steps: int,
+    hard_misses: float = 0.0,
+    num_workers: int | None = None,
 ) -> DataLoader:
-    """An epoch of `steps` batches, which each process draws at random by the entries' weights."""
+    """An epoch of `steps` batches, which each process draws at random by the entries' weights.
+
+    `hard_misses` is `HardMissSampler`'s share.
+    """
     check_disjoint({"training": dataset.entries, "validation": held_out.entries})
     for name, nodules in (("training", dataset), ("validation", held_out)):
         if not len(nodules):
@@ -28,11 +45,13 @@ def training_loader(
     return DataLoader(
         dataset,
         batch_size=batch_size,
-        sampler=WeightedRandomSampler([record["weight"] for record in dataset.data], batch_size * steps),
+        sampler=HardMissSampler(
+            [record["weight"] for record in dataset.data], batch_size * steps, framing, hard_misses
+        ),
         num_workers=num_workers,
         persistent_workers=num_workers > 0,
         pin_memory=torch.cuda.is_available(),
-        collate_fn=default_collate,
+        collate_fn=_collate,
     )
 
 
@@ -45,7 +64,7 @@ def evaluation_loader(dataset: NoduleDataset) -> DataLoader:
 
 def prepare_views(batch: dict[str, Any], device: torch.device, non_blocking: bool = False) -> tuple[Any, ...]:
     """A trainer's `prepare_batch`, which passes MV-SIR's chosen voxels on to the network."""
-    moved = {key: value.to(device, non_blocking=non_blocking) for key, value in batch.items()}
+    moved = {key: value.to(device, non_blocking=non_blocking) for key, value in batch.items() if torch.is_tensor(value)}
     return moved.pop("image"), moved.pop("label"), (), moved
 
 

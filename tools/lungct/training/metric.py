@@ -9,8 +9,9 @@ from ignite.engine import Engine
 from ignite.metrics import Metric
 
 from custom_nets.segmentation.nodule import Nodule
-from custom_nets.training.example import Example
 from lungct.distributed import gather
+from lungct.training.chest import Chest
+from lungct.training.example import Example
 from lungct.training.scores import dice
 
 
@@ -28,9 +29,10 @@ class MeanDice(Metric):
         output: Any = engine.state.output
         self.update((output["pred"].meta["nodules"].items[0], output["label"]))
 
-    def update(self, output: tuple[Nodule, Example]) -> None:
+    def update(self, output: tuple[Nodule, Example | Chest]) -> None:
         nodule, example = output
-        self.rows.append({"dice": dice(nodule.mask, example.label)})
+        if isinstance(example, Example):
+            self.rows.append({"dice": dice(nodule.mask, example.label)})
 
     def compute(self) -> float:
         return float(np.mean(sorted(row["dice"] for row in gather(self.rows))))

@@ -1,12 +1,17 @@
-"""Checks on LIDC-IDRI, which skip unless LIDC_DIR is set."""
+"""Checks on real scans, which skip unless LIDC_DIR and CHESTS_ARCHIVE are set."""
 
 import numpy as np
+import pytest
 
+from custom_nets.prompts.prompt import Prompt
 from lungct.scans.read import read_scan, read_volume
 from lungct.training.datalist import load_splits
+from lungct.training.labels import read_label
 from nodule_tools.prepare.case import Faults
 from nodule_tools.prepare.lidc_xml import read_annotations
 from scenes import bundle_command, oriented_back, overlap, python, read_mask, read_rows, reoriented, save
+
+pytestmark = pytest.mark.integration
 
 
 def dice_in_the_world(first, second, value=1):
@@ -41,6 +46,29 @@ def test_formats_and_orientations_give_the_same_mask(segmenter, series, centres,
             segmenter.segment(save(reoriented(scan, *orientation), tmp_path / name), centres)[0], *orientation
         )
         assert all(overlap(mask == n, expected == n) >= 0.99 for n in (1, 2, 3))
+
+
+#: The heart, the liver, the descending aorta and a vessel at the hilum of LIDC-IDRI-0003.
+ORGANS = [(-15, -5, -241.5), (-130, 0, -316.5), (10, 62, -171.5), (42, 41, -171.5)]
+
+
+def test_no_organ_is_a_nodule(segmenter, series):
+    image = read_scan(series).to_tensor()
+    mask, rows = segmenter.segment(image, ORGANS)
+    assert [row["status"] for row in rows] == ["no nodule"] * 4
+    assert not mask.any()
+    for row in segmenter.segment(image, [Prompt(point, include_lps=(point,)) for point in ORGANS])[1]:
+        assert row["status"] == "review"
+        assert row["volume_mm3"] < 10_000
+
+
+@pytest.mark.parametrize(("name", "least"), [("4D-Lung-113", 0.7), ("QIN-LSC-0049", 0.88)])
+def test_a_tumour_keeps_out_of_its_neighbours(segmenter, chests, name, least):
+    folder, scan = chests[0], chests[1][name]
+    label = read_label(folder / "labels" / f"{name}.nii.gz", scan.grid)
+    centre = np.argwhere(label).mean(axis=0)
+    for offset in ((0, 0, 0), (6, 0, 0), (0, -6, 1)):
+        assert overlap(segmenter.segment(scan.to_tensor(), [centre + offset], "voxel")[0], label) > least
 
 
 def test_prepare_finds_the_four_nodules(nodules, lidc, series, tmp_path):

@@ -13,10 +13,8 @@ from scipy import ndimage
 from custom_nets.geometry import Grid, Patch
 from custom_nets.prompts.prompt import Point, Prompt, Prompts, as_point
 from custom_nets.segmentation.view import Framing
-from custom_nets.training.example import Example
-
-#: A click off the nodule keeps this far from every label, and from the image's edge.
-CLEAR_MM, EDGE_MM = 4.0, 6.0
+from lungct.training.chest import Chest
+from lungct.training.example import Example
 
 
 def random_point(weights: Patch, grid: Grid, random: np.random.RandomState) -> Point:
@@ -25,29 +23,7 @@ def random_point(weights: Patch, grid: Grid, random: np.random.RandomState) -> P
     return as_point(grid.to_world(weights.voxels()[np.searchsorted(cumulative, random.rand() * cumulative[-1])]))
 
 
-def inner_voxels(grid: Grid, count: int, random: np.random.RandomState) -> np.ndarray:
-    """Random voxels away from the edge; none in a crop that is too small to have surroundings."""
-    if (grid.spacing_mm * grid.shape).min() < 40:
-        return np.empty((0, 3), dtype=int)
-    margin = np.ceil(EDGE_MM / grid.spacing_mm).astype(int)
-    return random.randint(margin, np.maximum(grid.shape - margin, margin + 1), size=(count, 3))
-
-
-def point_off_nodule(example: Example, kind: str, random: np.random.RandomState) -> Point | None:
-    """A point on plain "lung", on a "vessel" (dense, with lung on most sides) or on any dense "tissue"."""
-    grid, hu = example.scan.grid, example.scan.voxels
-    voxels = inner_voxels(grid, 400, random)
-    steps = np.concatenate([np.eye(3), -np.eye(3)]) * np.ceil(CLEAR_MM / grid.spacing_mm)
-    around = np.clip(voxels[:, None] + steps.astype(int), 0, np.array(grid.shape) - 1)
-    dense, lung_sides = hu[tuple(voxels.T)] > -500, (hu[tuple(around.T)] < -600).sum(axis=0)
-    fits = {"lung": ~dense & (lung_sides >= 4), "vessel": dense & (lung_sides >= 3), "tissue": dense}[kind]
-    for voxel in voxels[fits]:
-        if not example.labelled[grid.widen(grid.clip(voxel, voxel + 1), CLEAR_MM)].any():
-            return as_point(grid.to_world(voxel))
-    return None
-
-
-def random_for(example: Example, seed: int) -> np.random.RandomState:
+def random_for(example: Example | Chest, seed: int) -> np.random.RandomState:
     """Random numbers that depend on the nodule's name alone, not on its place in a list or on the process."""
     return np.random.RandomState([seed, zlib.crc32(example.name.encode())])
 
@@ -58,7 +34,7 @@ def fixed_click(example: Example, seed: int) -> Prompt:
 
 
 class FixedClickd(Transform):
-    """For evaluation: an `image` whose only prompt is its `fixed_click`."""
+    """For evaluation: an `image` whose only prompt is the item's `prompt`, or else its `fixed_click`."""
 
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
@@ -66,48 +42,54 @@ class FixedClickd(Transform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         example: Example = data["example"]
         image = example.scan.to_tensor()
-        image.meta["prompts"] = Prompts((fixed_click(example, self.seed),))
+        image.meta["prompts"] = Prompts((data.get("prompt") or fixed_click(example, self.seed),))
         return {**data, "image": image}
 
 
 class RandClicksd(RandomizableTransform):
-    """For training: one of the situations that inference meets, as a `prompt`, a `spacing_mm` and a `target`.
+    """For training: a view of a nodule that inference meets, as `prompt`, `spacing_mm`, `magnification` and `target`.
 
     Args:
         framing: the one that inference uses.
         centred: share of nodules seen as in the later views, centred and zoomed. The rest are seen from a click.
-        empty: share of clicks that are not on a nodule.
         corrected: share of nodules with include and exclude clicks.
         soft: how much of the target is the share of readers who included a voxel, where that is known.
+        size: spread of the log of the factor by which everything is magnified.
+        mass: share of large nodules that are magnified further, to stand in for masses.
     """
 
     def __init__(
-        self, framing: Framing, centred: float = 0.65, empty: float = 0.15, corrected: float = 0.25, soft: float = 0.5
+        self,
+        framing: Framing,
+        centred: float = 0.65,
+        corrected: float = 0.25,
+        soft: float = 0.5,
+        size: float = 0.0,
+        mass: float = 0.0,
     ) -> None:
         super().__init__()
-        self.framing, self.centred, self.empty, self.corrected, self.soft = framing, centred, empty, corrected, soft
+        self.framing, self.centred, self.corrected, self.soft = framing, centred, corrected, soft
+        self.size, self.mass = size, mass
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        magnification = np.exp(self.R.normal(0, self.size))
+        if "miss" in data:
+            return {**data, "magnification": magnification}
         example: Example = data["example"]
         label, grid, readers = example.label, example.scan.grid, example.reader_masks
-        centred = self.R.rand() < self.centred
+        if example.length_mm > 12 and "implant" not in data and self.R.rand() < self.mass:
+            magnification = self.R.uniform(1.3, 3)
+        spacing_mm = self.framing.fitted_spacing_mm(example.length_mm * magnification * np.exp(self.R.normal(0, 0.25)))
 
-        if self.R.rand() < self.empty:
-            point = point_off_nodule(example, self.R.choice(["lung", "vessel", "tissue"], p=[0.2, 0.6, 0.2]), self.R)
-            if point is not None:
-                length_mm = 3 * np.exp(self.R.uniform(0, 2.3))
-                spacing_mm = self.framing.fitted_spacing_mm(length_mm) if centred else self.framing.spacing_mm
-                nothing = Patch(label.region, np.zeros(label.values.shape, dtype=np.float32))
-                return {**data, "prompt": Prompt(point), "spacing_mm": spacing_mm, "target": nothing}
-
-        if centred:
+        if self.R.rand() < self.centred:
             error_mm = (0.3 + 0.04 * example.length_mm) * self.R.choice([1, 2.5], p=[0.8, 0.2])
             point = as_point(example.centre_lps + self.R.normal(0, error_mm, 3))
-            spacing_mm = self.framing.fitted_spacing_mm(example.length_mm * np.exp(self.R.normal(0, 0.35)))
         else:
             error_mm = self.R.choice([0.3, 1.2], p=[0.8, 0.2])
             point = as_point(random_point(label, grid, self.R) + self.R.normal(0, error_mm, 3))
-            spacing_mm = self.framing.spacing_mm
+            # The first view, or one of those that zoom out from it until a mass fits.
+            zoom = max(spacing_mm / self.framing.spacing_mm, 1) ** max(self.R.uniform(-0.3, 1.1), 0)
+            spacing_mm = self.framing.spacing_mm * zoom
 
         target = label.values.astype(np.float32)
         if readers:
@@ -115,7 +97,8 @@ class RandClicksd(RandomizableTransform):
         prompt = Prompt(point)
         if self.R.rand() < self.corrected:
             prompt, target = self._correct(example, point, target, readers)
-        return {**data, "prompt": prompt, "spacing_mm": spacing_mm, "target": Patch(label.region, target)}
+        view: dict[Hashable, Any] = {"spacing_mm": spacing_mm, "magnification": magnification}
+        return {**data, **view, "prompt": prompt, "target": Patch(label.region, target)}
 
     def _correct(
         self, example: Example, point: Point, target: np.ndarray, readers: list[np.ndarray]
@@ -130,9 +113,8 @@ class RandClicksd(RandomizableTransform):
             drawn, target = label.values, wanted.astype(np.float32)
         else:
             # As a threshold would: too little of a faint nodule, too much of what is attached to it.
-            near = ndimage.maximum_filter(
-                wanted, size=2 * np.ceil(self.R.uniform(1, 6) / grid.spacing_mm).astype(int) + 1
-            )
+            reach_mm = self.R.uniform(1, max(6, example.length_mm / 4))
+            near = ndimage.maximum_filter(wanted, size=2 * np.ceil(reach_mm / grid.spacing_mm).astype(int) + 1)
             drawn = near & (example.scan.voxels[label.region] > self.R.uniform(-750, -100))
         weights = []
         for wrong in (wanted & ~drawn, drawn & ~wanted):
