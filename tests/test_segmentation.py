@@ -188,6 +188,12 @@ def test_an_include_click_overrules_no_nodule_with_a_local_outline(segmenter):
     assert np.abs(scan.grid.to_world(np.argwhere(mask)) - point).max() <= 10
 
 
+def test_an_include_click_on_a_nodule_rescues_a_point_on_lung(segmenter, scan):
+    mask, (row,) = segmenter.segment(scan.to_tensor(), [Prompt((-8, -8, 15), include_lps=(CENTRE,))])
+    assert overlap(mask, truth(LESION, scan.grid)) > 0.8
+    assert row["status"] == "review"
+
+
 @pytest.mark.parametrize("rein", ["exclude", "box"])
 def test_a_mass_is_reined_in(segmenter, rein):
     mass, lobe = Lesion("", (-8, 0, 0), (48, 44, 44)), Lesion("", (22, 0, 0), (30, 30, 30))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import special
 
 from custom_nets.geometry import Grid, Patch, gap_mm
 from custom_nets.networks.precision import Predict
-from custom_nets.prompts.prompt import Point, Prompt
+from custom_nets.prompts.prompt import Prompt, as_point
 from custom_nets.scan import Scan
 from custom_nets.segmentation.coverage import coverage_notes
 from custom_nets.segmentation.look import Look
@@ -75,12 +76,16 @@ class Outliner:
         def locate(prompt: Prompt) -> list[Look]:
             return self.search(scan, prompt, predict) if self.scouting is None else self.scouting(scan, prompt)
 
-        looks = locate(prompt)
-        presence, guided = presence_of(looks, prompt), prompt
-        if presence >= cut_offs.min_presence and _misses(looks[-1], prompt):
-            guided = replace(prompt, include_lps=(prompt.point_lps, *prompt.include_lps))
-            looks = locate(guided)
-            notes.append("the point is away from the clearest part of the nodule")
+        # Corrections are only ever trained on nodules, so a network that sees one believes in a nodule anywhere.
+        plain = replace(prompt, include_lps=(), exclude_lps=())
+        looks = locate(plain)
+        presence, guided = presence_of(looks, plain), prompt
+        if presence >= cut_offs.min_presence:
+            looks = looks if prompt == plain else locate(prompt)
+            if _misses(looks[-1], prompt):
+                guided = replace(prompt, include_lps=(prompt.point_lps, *prompt.include_lps))
+                looks = locate(guided)
+                notes.append("the point is away from the clearest part of the nodule")
         last, sure = looks[-1], presence >= cut_offs.sure_presence
         reason = refusal(last, presence, cut_offs.min_presence)
         if self.scouting is not None and not reason:
@@ -98,18 +103,16 @@ class Outliner:
         return self._paint(scan.grid, prompt, last, presence, prompt.box, *notes, *self.calibration.notes(last))
 
     def _insist(self, scan: Scan, prompt: Prompt, predict: Predict, refused: Nodule) -> Nodule:
-        """What is in the box, or at the include click nearest the point, though the model sees no nodule."""
-        point: Point = min(prompt.include_lps, key=lambda p: float(np.linalg.norm(np.subtract(p, prompt.point_lps))))
-        local = (
-            prompt
-            if prompt.box is not None
-            else replace(
-                prompt,
-                box=Grid.centred((1, 1, 1), point, np.eye(3) * 2 * LOCAL_MM),
-                point_lps=point,
-                size_mm=2 * LOCAL_MM,
-            )
-        )
+        """Overrule "no nodule" with a nodule at an include click, or with what is in the box or near that click."""
+        point = min(prompt.include_lps, key=lambda p: math.dist(p, prompt.point_lps))
+        local = replace(prompt, point_lps=point)
+        if point != prompt.point_lps and (found := self._outline(scan, local, predict)).mask is not None:
+            return found.doubted("the nodule is at the include click, and the model sees none at the point")
+        if prompt.box is None:
+            box = Grid.centred((1, 1, 1), point, np.eye(3) * 2 * LOCAL_MM)
+            local = replace(local, box=box, size_mm=2 * LOCAL_MM)
+        else:
+            local = replace(local, point_lps=as_point(prompt.box.to_world((0, 0, 0))))
         spacing_mm = self.search.framing.fitted_spacing_mm(local.size_mm)
         look = self.search.look(scan, np.array(local.point_lps), spacing_mm, local, predict, last=True)
         note = f"outlined only near the include click, since {refused.note}"

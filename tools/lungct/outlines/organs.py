@@ -98,7 +98,7 @@ def _by_content(shape: Shape, scan: Scan, named_lesion: bool) -> Verdict | None:
     # The larger it is, the less air it takes: ground glass is small, and a diseased lung is partly solid.
     for least_ml, below_hu, share in ((5, -750, 0.7), (50, -450, 0.75), (300, -400, 0.6), (1000, -400, 0.35)):
         if volume_ml >= least_ml and (hu < below_hu).mean() > share:
-            return Verdict("organ", "filled with air, like a lung or an airway")
+            return Verdict("organ", "filled with air, like a lung, an airway or an outline of another scan")
     if not named_lesion and volume_ml > 15 and np.median(hu) > 200:
         return Verdict("doubtful", "as dense as bone or a vessel with contrast")
     if not named_lesion and volume_ml > LARGE_ML and _between_the_lungs(points, scan):
