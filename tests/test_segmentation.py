@@ -9,7 +9,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from configs import train_config
-from custom_nets.geometry import RAS_LPS, Grid, Patch, make_region
+from custom_nets.geometry import RAS_LPS, Grid, Patch, make_affine, make_region
 from custom_nets.prompts.prompt import Prompt
 from custom_nets.scan import Scan
 from custom_nets.segmentation.neighbours import separate
@@ -39,6 +39,17 @@ def test_a_plain_lesion_from_any_click(segmenter, scan):
         assert overlap(mask, truth(LESION, scan.grid)) > 0.85
         assert row["status"] == "ok"
         assert row["volume_low_mm3"] < LESION.volume_mm3 < row["volume_high_mm3"]
+
+
+@pytest.mark.parametrize("diameter", [5, 8])
+def test_a_volume_does_not_depend_on_where_thick_slices_fall(segmenter, diameter):
+    lesion, volumes = Lesion("", (0, 0, 0), (diameter,) * 3), []
+    fine = scene([lesion], (50, 50, 84), (0.7, 0.7, 0.5), (0, 0, 0))
+    for first in range(5):
+        voxels = fine.voxels[:, :, first : first + 80].reshape(50, 50, 16, 5).mean(axis=-1)
+        thick = Scan(voxels, make_affine(np.diag([0.7, 0.7, 2.5]), fine.grid.to_world((0, 0, first + 2))))
+        volumes.append(segmenter.segment(thick.to_tensor(), [(0, 0, 0)])[1][0]["volume_mm3"])
+    assert np.ptp(volumes) < 0.15 * np.mean(volumes)
 
 
 def test_all_48_orientations(segmenter, model, scan):
@@ -89,6 +100,7 @@ def test_a_60_mm_mass_comes_out_whole(segmenter, click):
     scan = scene([mass], (130, 130, 66), (1, 1, 2), (0, 0, 0))
     mask, (row,) = segmenter.segment(scan.to_tensor(), [click])
     assert overlap(mask, truth(mass, scan.grid)) > 0.9
+    assert overlap(segmenter.segment(scan.to_tensor(), [Prompt(click, include_lps=(click,))])[0], mask) > 0.9
     assert row["long_axis_mm"] == pytest.approx(60, abs=4)
 
 

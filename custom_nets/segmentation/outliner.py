@@ -79,23 +79,22 @@ class Outliner:
         # Corrections are only ever trained on nodules, so a network that sees one believes in a nodule anywhere.
         plain = replace(prompt, include_lps=(), exclude_lps=())
         looks = locate(plain)
-        presence, guided = presence_of(looks, plain), prompt
-        if presence >= cut_offs.min_presence:
-            looks = looks if prompt == plain else locate(prompt)
-            if _misses(looks[-1], prompt):
-                guided = replace(prompt, include_lps=(prompt.point_lps, *prompt.include_lps))
-                looks = locate(guided)
-                notes.append("the point is away from the clearest part of the nodule")
+        presence = presence_of(looks, plain)
+        if presence >= cut_offs.min_presence and prompt != plain:
+            # From the zoom that was found: close up, an include click in a mass reads as a small nodule of its own.
+            looks = locate(replace(prompt, size_mm=looks[-1].moments[1]))
         last, sure = looks[-1], presence >= cut_offs.sure_presence
         reason = refusal(last, presence, cut_offs.min_presence)
         if self.scouting is not None and not reason:
-            guide, last = last, self.search.refine(scan, guided, predict, last)
+            guide, last = last, self.search.refine(scan, prompt, predict, last)
             presence = float(special.expit(last.presence_logit))
             reason = refusal(last, presence, self.calibration.min_presence)
             sure &= presence >= self.calibration.sure_presence
             notes += disagreement(last, guide, self.scouting.min_overlap)
         if reason:
             return Nodule(prompt, "no nodule", presence=presence, note=reason)
+        if _misses(last, prompt):
+            notes.append("the point is away from the clearest part of the nodule")
         if not sure:
             notes.append("the model is not sure that this is a nodule")
         if last.boxed_out > 0.1:
@@ -120,7 +119,7 @@ class Outliner:
 
     def _paint(self, grid: Grid, prompt: Prompt, look: Look, presence: float, box: Grid | None, *notes: str) -> Nodule:
         probability = probability_on(grid, look)
-        mask = cut_mask(probability, grid, look.volume_mm3(self.search.threshold), box)
+        mask = cut_mask(probability, grid, look.volume_mm3(self.search.threshold_on(grid)), box)
         if mask is None:
             return Nodule(prompt, "no nodule", presence=presence, note="the model sees no nodule here")
         factor = float(np.exp(min(self.calibration.interval_scale * look.doubt, 3.0)))

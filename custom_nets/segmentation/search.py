@@ -35,13 +35,16 @@ class Search:
         recentre: the most views between the first and the last, not counting those that zoom out.
         mirrors: mirror images of the last view that are averaged: 1, 2, 4 or 8.
         guide_weight: the share that a guide has in the outline of a mass. It has none in a nodule's.
+        thick_slice_shift: added to the threshold for each mm of slice spacing from 1.25 to 3 mm, whose blur would
+            otherwise make nodules larger.
     """
 
     framing: Framing
     threshold: float = 0.5
     recentre: int = 3
     mirrors: int = 4
-    guide_weight: float = 0.5
+    guide_weight: float = 0.7
+    thick_slice_shift: float = 0.0
 
     def __post_init__(self) -> None:
         if self.mirrors not in (1, 2, 4, 8):
@@ -52,6 +55,9 @@ class Search:
     @property
     def widest_mm(self) -> float:
         return MAX_VIEW_MM / min(self.framing.size)
+
+    def threshold_on(self, grid: Grid) -> float:
+        return self.threshold + self.thick_slice_shift * float(np.clip(grid.spacing_mm.max(), 1.25, 3) - 1.25)
 
     def __call__(self, scan: Scan, prompt: Prompt, predict: Predict) -> list[Look]:
         """Every look that was taken. The last is the answer, and is cut only if it is as wide as a view gets."""
