@@ -80,11 +80,12 @@ class Outliner:
         plain = replace(prompt, include_lps=(), exclude_lps=())
         looks = locate(plain)
         presence = presence_of(looks, plain)
-        if presence >= cut_offs.min_presence and prompt != plain:
+        least = self.scouting.least_presence(looks[-1]) if self.scouting else self.calibration.min_presence
+        if presence >= least and prompt != plain:
             # From the zoom that was found: close up, an include click in a mass reads as a small nodule of its own.
             looks = locate(replace(prompt, size_mm=looks[-1].moments[1]))
         last, sure = looks[-1], presence >= cut_offs.sure_presence
-        reason = refusal(last, presence, cut_offs.min_presence)
+        reason = refusal(last, presence, least)
         if self.scouting is not None and not reason:
             guide, last = last, self.search.refine(scan, prompt, predict, last)
             presence = float(special.expit(last.presence_logit))
@@ -99,7 +100,7 @@ class Outliner:
             notes.append("the model is not sure that this is a nodule")
         if last.boxed_out > 0.1:
             notes.append(f"the box leaves out {last.boxed_out:.0%} of what the model outlined")
-        return self._paint(scan.grid, prompt, last, presence, prompt.box, *notes, *self.calibration.notes(last))
+        return self._paint(scan.grid, prompt, last, presence, prompt.box, *notes, *self.calibration.notes(last, sure))
 
     def _insist(self, scan: Scan, prompt: Prompt, predict: Predict, refused: Nodule) -> Nodule:
         """Overrule "no nodule" with a nodule at an include click, or with what is in the box or near that click."""
@@ -113,7 +114,7 @@ class Outliner:
         else:
             local = replace(local, point_lps=as_point(prompt.box.to_world((0, 0, 0))))
         spacing_mm = self.search.framing.fitted_spacing_mm(local.size_mm)
-        look = self.search.look(scan, np.array(local.point_lps), spacing_mm, local, predict, last=True)
+        look = self.search.look(scan, np.array(local.point_lps), spacing_mm, local, predict, mirrored=True)
         note = f"outlined only near the include click, since {refused.note}"
         return self._paint(scan.grid, prompt, look, refused.presence, local.box, note)
 

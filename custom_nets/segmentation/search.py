@@ -21,6 +21,8 @@ from custom_nets.segmentation.view import Framing, presence_weights, region_for,
 MIRRORS = ((), (1, 2, 3), (1, 2), (3,), (1,), (2, 3), (2,), (1, 3))
 MAX_VIEW_MM = 250.0
 ZOOM_OUT = 1.5
+#: The length around which a nodule becomes a mass.
+MASS_MM = 35.0
 #: How many voxels of its view an outline may reach beyond its guide's, other than into ground glass.
 REACH = 4
 
@@ -83,7 +85,8 @@ class Search:
         """Outline what another network's search ended on. A second look is taken only if its size was misjudged."""
         centre, spacing, again = guide.moments[0], self.framing.fitted_spacing_mm(guide.moments[1]), False
         while True:
-            look = self.look(scan, centre, spacing, prompt, predict, True, guide)
+            # A mass is mostly the guide's, so its mirror images would add time and little else.
+            look = self.look(scan, centre, spacing, prompt, predict, guide.moments[1] < MASS_MM, guide)
             centre, fitted = look.moments[0], self.framing.fitted_spacing_mm(look.moments[1])
             if spacing >= self.widest_mm or (not look.cut and (again or abs(np.log(fitted / spacing)) < 0.1)):
                 return look
@@ -101,13 +104,15 @@ class Search:
         spacing_mm: float,
         prompt: Prompt,
         predict: Predict,
-        last: bool,
+        mirrored: bool,
         guide: Look | None = None,
     ) -> Look:
         view = Grid.centred(tuple(self.framing.size), centre_lps, np.eye(3) * min(spacing_mm, self.widest_mm))
         prompt = replace(prompt, point_lps=as_point(centre_lps))
         inputs = self.inputs(scan, view, prompt)
-        batch = torch.stack([torch.from_numpy(inputs).flip(axes) for axes in MIRRORS[: self.mirrors if last else 1]])
+        batch = torch.stack(
+            [torch.from_numpy(inputs).flip(axes) for axes in MIRRORS[: self.mirrors if mirrored else 1]]
+        )
         logits = torch.stack([y.flip(axes) for y, axes in zip(predict(batch), MIRRORS, strict=False)])
 
         presence_logit = np.inf
@@ -119,7 +124,9 @@ class Search:
             rough = guide.on(view)
             # The guide's edge is at one half, and goes to this network's threshold.
             levelled = rough.clip(0, 1) ** -np.log2(self.threshold)
-            probability += self.guide_weight * special.expit((guide.moments[1] - 35) / 4) * (levelled - probability)
+            probability += (
+                self.guide_weight * special.expit((guide.moments[1] - MASS_MM) / 4) * (levelled - probability)
+            )
             probability *= dilate(rough >= min(0.2, rough.max()), REACH) | (inputs[channels.IMAGE] < AERATED)
         probability *= inputs[channels.OUTSIDE] == 0
         return look_at_seed(view, inputs[channels.IMAGE], probability, float(presence_logit), prompt, self.threshold)

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from custom_nets.segmentation.look import Look
 from custom_nets.segmentation.search import MAX_VIEW_MM
 
-#: With less aerated lung around it than this, an object is not in a lung, and an outline may have leaked.
-IN_LUNG, MOSTLY_FREE = 0.03, 0.3
+#: With less aerated lung around it than this, an object is not in a lung.
+IN_LUNG = 0.03
+#: With less than the first, an outline may have leaked. The second is for what may be no nodule at all.
+FREE_ENOUGH, FREE_ENOUGH_IF_UNSURE = 0.42, 0.6
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,12 @@ class Calibration:
     max_doubt: float = float("inf")
     interval_scale: float = 0.0
 
-    def notes(self, look: Look) -> list[str]:
+    def notes(self, look: Look, sure: bool) -> list[str]:
         """The reasons to review an outline that it gives by itself."""
+        enough = FREE_ENOUGH if sure else FREE_ENOUGH_IF_UNSURE
         reasons = {
             "the model is unsure of the outline": look.doubt > self.max_doubt,
-            "most of the outline borders on other tissue, and may take some in": look.free_surface < MOSTLY_FREE,
+            "much of the outline borders on other tissue, and may have leaked into it": look.free_surface < enough,
         }
         return [reason for reason, holds in reasons.items() if holds]
 

@@ -19,7 +19,7 @@ from monai.bundle import ConfigParser
 
 from benchmarks.peer import SIZE, Peer
 from benchmarks.tables import table
-from benchmarks.timing import at_once, command, enlarged, linked, medians, peak_gb
+from benchmarks.timing import command, enlarged, linked, medians, peak_gb
 from lungct.prompts.files import Query, read_prompts
 from lungct.scans.read import read_scan
 from lungct.tables import write_table
@@ -28,14 +28,9 @@ from nodule_tools.batch import Batch
 from nodule_tools.cohort import read_cohort
 from nodule_tools.locations import BUNDLES, bundle_dir
 from nodule_tools.segmenter import Segmenter
-from nodule_tools.volumes import save_nifti
 
 Lines = Iterator[tuple[str, str]]
 LOAD = "import sys, monai; monai.transforms.LoadImage()(sys.argv[1])"
-CLICKS = (
-    "import sys, torch; from nodule_tools.segmenter import Segmenter; "
-    "model = Segmenter(); [model.segment(scan, sys.argv[1]) for scan in sys.argv[2:-1]]"
-)
 
 
 class Benchmark:
@@ -114,27 +109,6 @@ class Benchmark:
             times = medians(calls, 1 if "1000" in size else 3, warm=False)
             yield f"{size}: importing MONAI and loading", f"{(base := times.pop('load')):.1f} s"
             yield from ((f"{size}: cold {name}", f"{s:.1f} s, {s / base:.2f} times that") for name, s in times.items())
-
-    def together(self) -> Lines:
-        """Two runs at once against one, and one against itself with OpenMP's own spinning, on 30 crops."""
-        region = self.scan.grid.widen(self.scan.grid.region_around(self.points[0]), 25)
-        first, table_file = self.out / "crops" / "0.nii.gz", self.out / "crops.csv"
-        save_nifti(first, self.scan.hu(region).astype(np.int16), self.scan.grid.crop(region).affine_lps)
-        point = dict(zip("xyz", self.points[0], strict=True))
-        rows = [{"image": linked(first, first.with_name(f"{n}.nii.gz")), **point} for n in range(30)]
-        write_table(table_file, ("image", "x", "y", "z"), rows)
-        config = bundle_dir(BUNDLES[0]) / "configs" / "inference.json"
-        flags = ("--config_file", config, "--dataset_dir", first.parent, "--prompts", table_file, "--output_dir")
-        entries: dict[str, tuple[object, ...]] = {
-            "`nodules batch`": ("-m", "nodule_tools", "batch", table_file, "--out"),
-            "`monai.bundle run`": ("-m", "monai.bundle", "run", *flags),
-            "`Segmenter`": ("-c", CLICKS, table_file, *(row["image"] for row in rows)),
-        }
-        for name, arguments in entries.items():
-            calls = {"spinning": at_once(arguments, 1, GOMP_SPINCOUNT="300000")}
-            times = medians(calls | {"one": at_once(arguments, 1), "two": at_once(arguments, 2)}, 3, warm=False)
-            ratios = f"two {times['two'] / times['one']:.2f} times that; {times['one'] / times['spinning']:.2f}"
-            yield f"At once: {name}", f"one {times['one']:.1f} s, {ratios} times the time with spinning"
 
     def label(self) -> Lines:
         for size, scan in self._sizes.items() if self.args.label_url else ():

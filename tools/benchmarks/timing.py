@@ -6,10 +6,8 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -38,22 +36,6 @@ def medians(calls: Mapping[str, Callable[[], object]], rounds: int, warm: bool =
 
 def command(*arguments: object, python: object = sys.executable) -> Callable[[], object]:
     return lambda: subprocess.run([str(python), *map(str, arguments)], check=True, capture_output=True)
-
-
-def at_once(arguments: Sequence[object], count: int, **environment: str) -> Callable[[], object]:
-    """Copies of `python arguments OUT` side by side, each with a new folder and with none of our OpenMP settings."""
-    plain = {name: value for name, value in os.environ.items() if "OMP_" not in name}
-
-    def one(_: int) -> None:
-        with tempfile.TemporaryDirectory() as out:
-            words = [sys.executable, *map(str, arguments), out]
-            subprocess.run(words, check=True, capture_output=True, env=plain | environment)
-
-    def call() -> None:
-        with ThreadPoolExecutor(count) as pool:
-            list(pool.map(one, range(count)))
-
-    return call
 
 
 def peak_gb(*arguments: object) -> float:

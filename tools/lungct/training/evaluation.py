@@ -55,7 +55,7 @@ def suggest(rows: list[dict[str, Any]]) -> dict[str, float]:
         error = np.abs(np.log1p([row["volume_error"] for row in outlined]))
         rare, unusual = np.percentile([row["presence"] for row in rows], [1, 4], method="lower")
         suggested["min_presence"], suggested["sure_presence"] = float(rare) / 2, float(unusual)
-        suggested["max_doubt"] = float(np.percentile(doubt, 88))
+        suggested["max_doubt"] = float(np.percentile(doubt, 95))
         suggested["interval_scale"] = float(np.percentile(error / doubt, 90, method="higher"))
     return suggested
 
