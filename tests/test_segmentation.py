@@ -14,6 +14,7 @@ from custom_nets.prompts.prompt import Prompt
 from custom_nets.scan import Scan
 from custom_nets.segmentation.neighbours import separate
 from custom_nets.segmentation.nodule import Nodule
+from custom_nets.segmentation.scouting import Scouting
 from lungct.training.clicks import FixedClickd
 from lungct.weights import load_weights
 from nodule_tools.locations import bundle_dir
@@ -110,6 +111,15 @@ def test_nodules_3_mm_apart_stay_apart(segmenter, diameter):
     scan = scene(pair, (100, 70, 40), (0.7, 0.7, 1.25), (0, 0, 0))
     mask = segmenter.segment(scan.to_tensor(), [lesion.centre_lps for lesion in pair])[0]
     assert all(overlap(mask == n, truth(lesion, scan.grid)) > 0.8 for n, lesion in enumerate(pair, start=1))
+
+
+def test_a_scout_that_wanders_to_a_neighbour_does_not_take_the_outline_along(segmenter, monkeypatch):
+    clicked, other = Lesion("", (-6, 0, 0), (7, 7, 7)), Lesion("", (7, 0, 0), (9, 9, 9))
+    scan, real = scene([clicked, other], (70, 50, 30), (0.7, 0.7, 1.25), (0, 0, 0)), Scouting.__call__
+    monkeypatch.setattr(Scouting, "__call__", lambda self, scan, _: real(self, scan, Prompt(other.centre_lps)))
+    mask, (row,) = segmenter.segment(scan.to_tensor(), [clicked.centre_lps])
+    assert overlap(mask, truth(clicked, scan.grid)) > 0.8
+    assert row["status"] == "review"
 
 
 def test_two_clicks_on_one_nodule_count_once(segmenter, scan):

@@ -87,7 +87,7 @@ class Outliner:
         last, sure = looks[-1], presence >= cut_offs.sure_presence
         reason = refusal(last, presence, least)
         if self.scouting is not None and not reason:
-            guide, last = last, self.search.refine(scan, prompt, predict, last)
+            guide, last = last, self._refine(scan, prompt, predict, last)
             presence = float(special.expit(last.presence_logit))
             reason = refusal(last, presence, self.calibration.min_presence)
             sure &= presence >= self.calibration.sure_presence
@@ -101,6 +101,13 @@ class Outliner:
         if last.boxed_out > 0.1:
             notes.append(f"the box leaves out {last.boxed_out:.0%} of what the model outlined")
         return self._paint(scan.grid, prompt, last, presence, prompt.box, *notes, *self.calibration.notes(last, sure))
+
+    def _refine(self, scan: Scan, prompt: Prompt, predict: Predict, guide: Look) -> Look:
+        """If the scout wandered off to a neighbour, the network's own look at the click takes its place."""
+        if _misses(guide, prompt):
+            own = self.search.look(scan, np.array(prompt.point_lps), self.search.framing.spacing_mm, prompt, predict)
+            guide = guide if own.cut or _misses(own, prompt) else own
+        return self.search.refine(scan, prompt, predict, guide)
 
     def _insist(self, scan: Scan, prompt: Prompt, predict: Predict, refused: Nodule) -> Nodule:
         """Overrule "no nodule" with a nodule at an include click, or with what is in the box or near that click."""

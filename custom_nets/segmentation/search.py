@@ -104,7 +104,7 @@ class Search:
         spacing_mm: float,
         prompt: Prompt,
         predict: Predict,
-        mirrored: bool,
+        mirrored: bool = False,
         guide: Look | None = None,
     ) -> Look:
         view = Grid.centred(tuple(self.framing.size), centre_lps, np.eye(3) * min(spacing_mm, self.widest_mm))
