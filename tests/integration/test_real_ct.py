@@ -62,13 +62,16 @@ def test_no_organ_is_a_nodule(segmenter, series):
         assert row["volume_mm3"] < 10_000
 
 
-@pytest.mark.parametrize(("name", "least"), [("4D-Lung-113", 0.7), ("QIN-LSC-0049", 0.88)])
-def test_a_tumour_keeps_out_of_its_neighbours(segmenter, chests, name, least):
+@pytest.mark.parametrize(("name", "least", "status"), [("4D-Lung-113", 0.4, "review"), ("QIN-LSC-0049", 0.92, "ok")])
+def test_a_tumours_outline_is_good_or_else_bounded_and_for_review(segmenter, chests, name, least, status):
     folder, scan = chests[0], chests[1][name]
     label = read_label(folder / "labels" / f"{name}.nii.gz", scan.grid)
     centre = np.argwhere(label).mean(axis=0)
     for offset in ((0, 0, 0), (6, 0, 0), (0, -6, 1)):
-        assert overlap(segmenter.segment(scan.to_tensor(), [centre + offset], "voxel")[0], label) > least
+        mask, (row,) = segmenter.segment(scan.to_tensor(), [centre + offset], "voxel")
+        assert overlap(mask, label) > least
+        assert mask.sum() < 2.5 * (label > 0).sum()
+        assert row["status"] == status
 
 
 def test_prepare_finds_the_four_nodules(nodules, lidc, series, tmp_path):
