@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from custom_nets.segmentation.look import Look
-from custom_nets.segmentation.search import MAX_VIEW_MM
+from custom_nets.segmentation.search import MASS_MM, MAX_VIEW_MM
 
 #: With less aerated lung around it than this, an object is not in a lung.
 IN_LUNG = 0.03
-#: With less than the first, an outline may have leaked. The second is for what may be no nodule at all.
-FREE_ENOUGH, FREE_ENOUGH_IF_UNSURE = 0.42, 0.6
+#: With less than this, the outline of a nodule, of a mass, or of what may be neither, may have leaked.
+FREE_NODULE, FREE_MASS, FREE_UNSURE = 0.42, 0.52, 0.6
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Calibration:
 
     def notes(self, look: Look, sure: bool) -> list[str]:
         """The reasons to review an outline that it gives by itself."""
-        enough = FREE_ENOUGH if sure else FREE_ENOUGH_IF_UNSURE
+        enough = FREE_UNSURE if not sure else FREE_MASS if look.moments[1] > MASS_MM else FREE_NODULE
         reasons = {
             "the model is unsure of the outline": look.doubt > self.max_doubt,
             "much of the outline borders on other tissue, and may have leaked into it": look.free_surface < enough,
