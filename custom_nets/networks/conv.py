@@ -36,6 +36,10 @@ def conv_unit(conv: nn.Conv3d | nn.ConvTranspose3d, act: str | None) -> nn.Seque
     return nn.Sequential(conv, nn.BatchNorm3d(conv.out_channels), *activation)
 
 
+def conv3(in_channels: int, out_channels: int, stride: int = 1) -> nn.Sequential:
+    return conv_unit(SafeConv3d(in_channels, out_channels, 3, stride, padding=1, bias=False), "relu")
+
+
 def _plain_float32_inference(input: torch.Tensor) -> bool:
     if torch.compiler.is_compiling() or not torch.backends.mkldnn.is_available():
         return False

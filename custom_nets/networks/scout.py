@@ -9,11 +9,7 @@ import torch
 from torch import nn
 
 from custom_nets.networks.channels import SCALE
-from custom_nets.networks.conv import SafeConv3d, conv_unit
-
-
-def _conv(in_channels: int, out_channels: int, stride: int = 1) -> nn.Sequential:
-    return conv_unit(SafeConv3d(in_channels, out_channels, 3, stride, padding=1, bias=False), "relu")
+from custom_nets.networks.conv import conv3, conv_unit
 
 
 class Scout(nn.Module):
@@ -32,15 +28,15 @@ class Scout(nn.Module):
     ) -> None:
         super().__init__()
         self.down = nn.ModuleList(
-            nn.Sequential(_conv(fine, coarse, 2), _conv(coarse, coarse))
+            nn.Sequential(conv3(fine, coarse, 2), conv3(coarse, coarse))
             for fine, coarse in pairwise([in_channels, *widths])
         )
-        self.bottom = _conv(widths[-1], widths[-1])
+        self.bottom = conv3(widths[-1], widths[-1])
         self.up = nn.ModuleList(
             conv_unit(nn.ConvTranspose3d(coarse, fine, 2, stride=2, bias=False), "relu")
             for coarse, fine in pairwise(widths[::-1])
         )
-        self.merge = nn.ModuleList(_conv(width, width) for width in widths[-2::-1])
+        self.merge = nn.ModuleList(conv3(width, width) for width in widths[-2::-1])
         self.mask = nn.Conv3d(widths[0], 8, 1)
         self.presence = nn.Sequential(
             nn.Linear(widths[-1] + sum(widths[1:]), 128), nn.ReLU(), nn.Dropout(dropout), nn.Linear(128, 1)

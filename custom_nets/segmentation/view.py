@@ -20,6 +20,10 @@ CORRECTION_DECAY_MM = 3.0
 COARSEST_ENCODED_MM = 1.5
 
 
+def windowed(hu: np.ndarray) -> np.ndarray:
+    return np.asarray(np.clip((hu - WINDOW_HU[0]) / (WINDOW_HU[1] - WINDOW_HU[0]), 0, 1))
+
+
 @dataclass(frozen=True)
 class Framing:
     """How large a view is, and how it is zoomed.
@@ -53,7 +57,7 @@ class Framing:
         true_mm = float(view.spacing_mm[0]) * magnification
         voxel_mm = min(true_mm, COARSEST_ENCODED_MM)
         x = np.zeros((channels.IN_CHANNELS + self.scale_channel, *view.shape), dtype=np.float32)
-        x[channels.IMAGE] = np.clip((hu - WINDOW_HU[0]) / (WINDOW_HU[1] - WINDOW_HU[0]), 0, 1) * ~outside
+        x[channels.IMAGE] = windowed(hu) * ~outside
         x[channels.OUTSIDE] = outside
         x[channels.SCALE :] = np.log(true_mm) / 2
         for channel, points, decay_mm in (

@@ -21,9 +21,13 @@ Data = Mapping[Hashable, Any]
 EDGE_MM = 6.0
 
 
+def shows_surroundings(grid: Grid) -> bool:
+    return bool((grid.spacing_mm * grid.shape).min() >= 40)
+
+
 def inner_voxels(grid: Grid, count: int, random: np.random.RandomState) -> np.ndarray:
     """Random voxels away from the edge; none in a crop that is too small to have surroundings."""
-    if (grid.spacing_mm * grid.shape).min() < 40:
+    if not shows_surroundings(grid):
         return np.empty((0, 3), dtype=int)
     margin = np.ceil(EDGE_MM / grid.spacing_mm).astype(int)
     return random.randint(margin, np.maximum(grid.shape - margin, margin + 1), size=(count, 3))

@@ -31,10 +31,11 @@ def training_loader(
     steps: int,
     hard_misses: float = 0.0,
     num_workers: int | None = None,
+    sampler: type[HardMissSampler] = HardMissSampler,
 ) -> DataLoader:
     """An epoch of `steps` batches, which each process draws at random by the entries' weights.
 
-    `hard_misses` is `HardMissSampler`'s share.
+    `hard_misses` is the `sampler`'s share.
     """
     check_disjoint({"training": dataset.entries, "validation": held_out.entries})
     for name, nodules in (("training", dataset), ("validation", held_out)):
@@ -45,7 +46,7 @@ def training_loader(
     return DataLoader(
         dataset,
         batch_size=batch_size,
-        sampler=HardMissSampler(
+        sampler=sampler(
             [record["weight"] for record in dataset.data], batch_size * steps, framing, hard_misses
         ),
         num_workers=num_workers,
