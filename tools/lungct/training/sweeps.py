@@ -85,7 +85,7 @@ class EncodePieced(Transform):
         nodules = (source.labelled[tuple(index)] > 0) | (data["target"][::2, ::2, ::2] > 0.2)
         label = np.zeros((3, *cells.shape), dtype=np.float32)
         if miss is None:
-            length = example.length_mm / cells.spacing_mm.mean()
+            length = max(example.length_mm, 2) / cells.spacing_mm.mean()
             away = distances(cells, example.centre_lps) / max(0.25 * length, 1.05)
             label[0], label[2] = np.maximum(1 - away**2, 0), np.log(2 * length)
             nodules |= away < 1
