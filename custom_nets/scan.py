@@ -52,11 +52,14 @@ class Scan:
     def hu(self, region: Region) -> np.ndarray:
         """Hounsfield units of a region, as stored."""
         values = self.voxels[region].astype(np.float32, order="C")
-        return values * np.float32(self.info.slope) + np.float32(self.info.intercept)
+        values *= np.float32(self.info.slope)
+        values += np.float32(self.info.intercept)
+        return values
 
     def tissue_hu(self, region: Region) -> np.ndarray:
         """Hounsfield units of a region, with padding and NaN as air."""
-        return np.asarray(np.fmin(np.fmax(self.hu(region), np.float32(AIR_HU)), np.float32(3071)))
+        hu = self.hu(region)
+        return np.asarray(np.fmin(np.fmax(hu, np.float32(AIR_HU), out=hu), np.float32(3071), out=hu))
 
     def to_tensor(self) -> MetaTensor:
         """A channel-first tensor that shares the voxels' memory."""

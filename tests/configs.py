@@ -2,8 +2,8 @@
 
 import monai.bundle
 
+from nodule_tools.loaded import plain_errors
 from nodule_tools.locations import bundle_dir
-from nodule_tools.segmenter import plain_errors
 
 
 def _files(model, overlays):

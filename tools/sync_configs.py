@@ -11,7 +11,7 @@ from typing import Any
 
 from monai.bundle import ConfigParser
 
-from nodule_tools.locations import BUNDLES, bundle_dir
+from nodule_tools.locations import BUNDLES, FINDER, bundle_dir
 
 #: The ids that each bundle sets for itself. `paper.json` is all its own.
 OWN = {
@@ -21,6 +21,15 @@ OWN = {
     ),
     "metadata": ("name", "description", "references"),
     **dict.fromkeys(("inference", "evaluate", "train_scout", "multi_gpu_train"), ()),
+}
+#: What the finder takes from `dig_cs_vnet`, whose network outlines its findings: its own id, and the id there.
+FINDER_TAKES = {
+    "train": {
+        **{name: name for name in ("threshold", "recentre", "mirrors", "calibration", "framing", "scouting")},
+        **{"outliner_def": "network_def", "outliner": "inferer", "custom_nets_version": "custom_nets_version"},
+    },
+    "metadata": {name: name for name in ("version", "monai_version", "pytorch_version", "required_packages_version")},
+    **{name: {} for name in ("inference", "evaluate", "train_second_look", "multi_gpu_train")},
 }
 WIDTH = 120
 
@@ -39,20 +48,32 @@ def formatted(value: Any, indent: int = 0, used: int = 0) -> str:
     return text[0] + "\n" + ",\n".join(lines) + "\n" + " " * indent + text[-1]
 
 
+def _read(bundle: str, name: str) -> ConfigParser:
+    return ConfigParser(json.loads((bundle_dir(bundle) / "configs" / f"{name}.json").read_text()), globals=False)
+
+
+def _synced_with_source(bundle: str) -> dict[str, dict[str, Any]]:
+    if bundle == FINDER:
+        return {
+            name: _read(bundle, name).get() | {own: _read(BUNDLES[0], name)[theirs] for own, theirs in ids.items()}
+            for name, ids in FINDER_TAKES.items()
+        }
+    configs = {}
+    for name, own_ids in OWN.items():
+        config, own = _read(BUNDLES[0], name), _read(bundle, name)
+        config.update({id: own[id] for id in own_ids})
+        configs[name] = {**own.get(), **config.get()}
+    return configs
+
+
 def synced() -> dict[Path, str]:
     """The text that each config should have."""
     texts = {}
-    for bundle in BUNDLES:
-        configs = {}
-        for name, own_ids in OWN.items():
-            source, path = (bundle_dir(one) / "configs" / f"{name}.json" for one in (BUNDLES[0], bundle))
-            config, own = (ConfigParser(json.loads(file.read_text()), globals=False) for file in (source, path))
-            config.update({id: own[id] for id in own_ids})
-            configs[name] = {**own.get(), **config.get()}
-            if name == "inference":
-                shared = (configs["train"].keys() & configs[name].keys()) - {"network", "run"}
-                configs[name] |= {key: configs["train"][key] for key in shared}
-            texts[path] = formatted(configs[name]) + "\n"
+    for bundle in (*BUNDLES, FINDER):
+        configs = _synced_with_source(bundle)
+        shared = (configs["train"].keys() & configs["inference"].keys()) - {"network", "run", "min_score"}
+        configs["inference"] |= {key: configs["train"][key] for key in shared}
+        texts |= {bundle_dir(bundle) / "configs" / f"{name}.json": formatted(c) + "\n" for name, c in configs.items()}
     return texts
 
 

@@ -13,6 +13,15 @@ from custom_nets.geometry import Grid
 Point = tuple[float, float, float]
 
 
+MAX_PROMPTS = 1000
+
+
+def check_min_score(min_score: object) -> float:
+    if isinstance(min_score, bool) or not isinstance(min_score, int | float) or not 0 <= min_score <= 1:
+        raise InputError(f"the lowest score (--min-score) must be from 0 to 1, such as 0.5, but is {min_score}")
+    return float(min_score)
+
+
 def as_point(values: ArrayLike) -> Point:
     """Three finite numbers."""
     try:

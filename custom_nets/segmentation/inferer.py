@@ -1,7 +1,8 @@
-"""The inferer that both bundles share."""
+"""The inferers of the bundles that outline from a prompt."""
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,10 +25,22 @@ from custom_nets.segmentation.verdict import Calibration
 KEY = "nodules"
 
 
-class NoduleInferer(Inferer):
-    """Segments the nodules at the image's `Prompts`, reading only the voxels around them.
+class PaintingInferer(Inferer):
+    """Returns a mask on the image's grid in which nodule n has the value n. `nodules_of` that mask has the rest."""
 
-    It returns a mask on the image's grid in which nodule n has the value n. `nodules_of` that mask has the rest.
+    def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> MetaTensor:
+        nodules = self.outline(inputs, network)
+        labels = paint([nodule.mask for nodule in nodules.items], make_region((0, 0, 0), inputs.shape[-3:]))
+        assert isinstance(inputs, MetaTensor)
+        return MetaTensor(torch.from_numpy(labels)[(None,) * (inputs.ndim - 3)], meta={**inputs.meta, KEY: nodules})
+
+    @abstractmethod
+    def outline(self, inputs: torch.Tensor, network: Any) -> Nodules:
+        """The nodules without the label map, which only MONAI Label, MONAI Deploy and Python callers read."""
+
+
+class NoduleInferer(PaintingInferer):
+    """Segments the nodules at the image's `Prompts`, reading only the voxels around them.
 
     Args:
         search: finds the view of each nodule.
@@ -46,14 +59,7 @@ class NoduleInferer(Inferer):
         self.outliner = Outliner(search, calibration or Calibration(), scouting)
         self.view_inferer = view_inferer or MixedPrecisionInferer()
 
-    def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> MetaTensor:
-        nodules = self.outline(inputs, network)
-        labels = paint([nodule.mask for nodule in nodules.items], make_region((0, 0, 0), inputs.shape[-3:]))
-        assert isinstance(inputs, MetaTensor)
-        return MetaTensor(torch.from_numpy(labels)[(None,) * (inputs.ndim - 3)], meta={**inputs.meta, KEY: nodules})
-
     def outline(self, inputs: torch.Tensor, network: Any) -> Nodules:
-        """The nodules without the label map, which only MONAI Label, MONAI Deploy and Python callers read."""
         return Nodules(tuple(self.segment(Scan.from_tensor(inputs), Prompts.of(inputs).items, network)))
 
     def segment(self, scan: Scan, prompts: Sequence[Prompt], network: torch.nn.Module) -> list[Nodule]:

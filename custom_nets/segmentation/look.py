@@ -60,7 +60,7 @@ class Look:
         """The volume that could go either way, as a share of the mask's."""
         return float(np.minimum(self.probability, 1 - self.probability).sum() / self.mask.sum())
 
-    @property
+    @cached_property
     def free_surface(self) -> float:
         """The share of the object's surroundings that is aerated. The rest is what an outline can leak into."""
         near = dilate(self.mask)

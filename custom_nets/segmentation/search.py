@@ -15,7 +15,7 @@ from custom_nets.networks.precision import Predict
 from custom_nets.prompts.prompt import Prompt, as_point
 from custom_nets.scan import Scan
 from custom_nets.segmentation.look import AERATED, Look, dilate, look_at_seed
-from custom_nets.segmentation.view import Framing, presence_weights, region_for, resample
+from custom_nets.segmentation.view import Framing, presence_weights, sample
 
 #: Axes to mirror for each pass of the last view. Any leading 2, 4 or 8 mirror each axis equally often.
 MIRRORS = ((), (1, 2, 3), (1, 2), (3,), (1,), (2, 3), (2,), (1, 3))
@@ -93,9 +93,7 @@ class Search:
             spacing, again = max(fitted, look.cut * spacing * ZOOM_OUT**0.5), True
 
     def inputs(self, scan: Scan, view: Grid, prompt: Prompt) -> np.ndarray:
-        region = region_for(scan.grid, view)
-        hu, outside = resample(scan.tissue_hu(region)[None], scan.grid.crop(region), view)
-        return self.framing.encode(hu[0], outside, view, prompt)
+        return self.framing.encode(*sample(scan, view), view, prompt)
 
     def look(
         self,

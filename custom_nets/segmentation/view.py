@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from custom_nets.geometry import Grid, Region, make_affine, region_bounds
 from custom_nets.networks import channels
 from custom_nets.prompts.prompt import Point, Prompt
+from custom_nets.scan import Scan
 
 WINDOW_HU = (-1000.0, 400.0)
 SEED_DECAY_MM = 6.0
@@ -115,6 +116,16 @@ def resample(values: np.ndarray, source: Grid, target: Grid) -> tuple[np.ndarray
         align_corners=False,
     )
     return result[0].numpy(), np.abs(field).max(axis=0) > 1
+
+
+def sample(scan: Scan, view: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """A view's Hounsfield units, and where it is outside the scan."""
+    region = region_for(scan.grid, view)
+    # Voxels are converted in the order in which they lie in memory, which is several times faster for a large view.
+    order = np.argsort(np.abs(scan.voxels.strides), kind="stable")[::-1]
+    part = Scan(scan.voxels[region].transpose(order), scan.grid.crop(region).affine_lps[:, [*order, 3]], scan.info)
+    hu, outside = resample(part.tissue_hu(part.grid.whole)[None], part.grid, view)
+    return hu[0], outside
 
 
 def distances(view: Grid, point_lps: Point) -> np.ndarray:

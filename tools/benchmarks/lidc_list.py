@@ -13,6 +13,7 @@ from math import dist
 from pathlib import Path
 from typing import Any
 
+LUNA16, LUNA16_AXES = "tables/luna16_annotations.csv", ("coordX", "coordY", "coordZ")
 #: How often each kind of nodule is drawn. There are only four tumours to train on.
 WEIGHTS = {"native": 1, "cubes": 10, "nodule in a chest": 10, "tumour": 80}
 #: Lesions that are seen in the chests but that nobody outlined: x, y, z and radius in LPS mm.
@@ -32,10 +33,20 @@ def _place(row: dict[str, str], axes: tuple[str, str, str], diameter: str) -> li
     return [*(round(float(row[axis]), 1) for axis in axes), round(max(float(row[diameter]), 3) / 2, 1)]
 
 
+def luna16_places(table: Path) -> dict[str, list[list[float]]]:
+    """By series. LUNA16's own scoring gives a diameter of 10 mm to a mark that has none."""
+    places = defaultdict(list)
+    for row in _rows(table):
+        size = {"diameter_mm": "10"} if float(row["diameter_mm"]) < 0 else {}
+        places[row["seriesuid"]].append(_place(row | size, LUNA16_AXES, "diameter_mm"))
+    return places
+
+
 def make_list(lidc: Path, chests: Path) -> dict[str, list[dict[str, Any]]]:
     nodules, marks = defaultdict(list), defaultdict(list)
+    excluded, wanted = luna16_places(chests / "luna16_annotations_excluded.csv"), luna16_places(lidc / LUNA16)
     for row in _rows(chests / "luna16_annotations_excluded.csv"):
-        marks[row["seriesuid"]].append(_place(row, ("coordX", "coordY", "coordZ"), "diameter_mm"))
+        marks[row["seriesuid"]].append(_place(row, LUNA16_AXES, "diameter_mm"))
     rows = _rows(lidc / "nodules.csv")
     for row in rows:
         nodules[row["series_uid"]].append(_place(row, ("lps_x", "lps_y", "lps_z"), "equivalent_diameter_mm"))
@@ -60,9 +71,11 @@ def make_list(lidc: Path, chests: Path) -> dict[str, list[dict[str, Any]]]:
             files = {key: str(chests.resolve() / entry[key]) for key in ("image", "label")}
             weight = WEIGHTS["nodule in a chest" if entry["patient"].startswith("LIDC") else "tumour"]
             ignore = marks[entry["series_uid"]] + UNLABELLED.get(entry["patient"], [])
-            splits[split].append(
-                {**files, "patient": entry["patient"], "weight": weight, "chest": True, "ignore": ignore}
-            )
+            chest = {**files, "patient": entry["patient"], "weight": weight, "chest": True, "ignore": ignore}
+            if entry["patient"].startswith("LIDC"):
+                neither = excluded[entry["series_uid"]] + UNLABELLED.get(entry["patient"], [])
+                chest |= {"nodules": wanted[entry["series_uid"]], "excluded": neither}
+            splits[split].append(chest)
     return splits
 
 

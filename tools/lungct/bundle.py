@@ -51,11 +51,20 @@ class Model:
         return f"{self.name} {self.version} (weights {self.weights_sha256:.12})"
 
 
-def describe_model(root: Path, weights: PathLike) -> Model:
+@dataclass(frozen=True)
+class FinderRun:
+    """Which finder searched a scan, and the lowest score that it reported."""
+
+    model: Model
+    min_score: float
+
+
+def describe_model(root: Path, weights: PathLike, name: str = "") -> Model:
+    """`name` is for weights that the bundle carries from another."""
     metadata = read_json(root / "configs" / "metadata.json")
     if not Path(weights).is_file():
         raise InputError(f"the weights {weights} do not exist")
-    return Model(metadata["name"], metadata["version"], hashlib.sha256(Path(weights).read_bytes()).hexdigest())
+    return Model(name or metadata["name"], metadata["version"], hashlib.sha256(Path(weights).read_bytes()).hexdigest())
 
 
 def _from_command_line() -> bool:

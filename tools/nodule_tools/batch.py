@@ -36,7 +36,8 @@ Rows = list[Cells]
 class Batch:
     """Works through some of a cohort's scans."""
 
-    def __init__(self, jobs: Sequence[Job], segmenter: Segmenter, out: Path) -> None:
+    def __init__(self, jobs: Sequence[Job], segmenter: Segmenter, out: Path, min_score: float | None = None) -> None:
+        self.min_score = min_score
         self.segmenter, self.store = segmenter, ResultStore(out, [job.source for job in jobs])
 
     def __call__(self, jobs: Sequence[Job]) -> Iterator[Rows]:
@@ -49,10 +50,12 @@ class Batch:
 
     def _start(self, job: Job) -> Stored | Callable[[], Stored]:
         """The result of exactly this work if it is there. Or else, with the scan read, what is left to do."""
-        settings = (custom_nets.__version__, self.segmenter.settings_id, self.segmenter.saver.model)
+        settings = (custom_nets.__version__, self.segmenter.bundle.settings_id, self.segmenter.saver.model)
         stamps = [file_stamps(path) for path in (job.image, *(mask.path for mask in job.masks))]
         masks = [replace(mask, path=Path(mask.path.name)) for mask in job.masks]
         request = digest(settings, job.frame, job.prompts, job.prompt_rows, masks, stamps)
+        if job.finds:
+            request = digest(request, self.segmenter.finder.settings_id, self.min_score)
         if stored := self.store.finished(job.source, request):
             return stored
         data = self.segmenter.read(
@@ -62,6 +65,9 @@ class Batch:
         imported, notes = import_outlines(job.masks, scan, may_be_empty=True)
 
         def finish() -> Stored:
+            if job.finds:
+                findings, search = self.segmenter.search(scan, self.min_score)
+                return self.store.add(job.source, scan, findings, request=request, search=search)
             answers = zip(self.segmenter.outline(data), job.prompt_rows, strict=True)
             findings = scored(imported, [replace(finding, list_row=row) for finding, row in answers], scan.grid)
             return self.store.add(job.source, scan, findings, notes, request)
@@ -82,7 +88,7 @@ class Batch:
             asked = [*zip(names, job.prompt_rows, strict=True)] or [(m.id, m.list_row) for m in job.masks] or [("", 0)]
             return [{**job.cells(row), **failed, "id": name} for name, row in asked]
         place, result = {"image": job.listed, "folder": stored.folder.name}, stored.result
-        note = "the mask is empty" if job.masks else "the scan has no prompts"
+        note = "no findings" if job.finds else "the mask is empty" if job.masks else "the scan has no prompts"
         rows = [{**job.cells(finding.list_row), **place, **nodule_row(finding)} for finding in result.findings]
         return rows or [{**job.cells(0), **place, "status": "no nodule", "note": note}]
 
@@ -100,7 +106,7 @@ def run(args: Namespace) -> int:
         table.remove()
 
     mine = range(rank(), len(jobs), world_size())
-    results = Batch(jobs, segmenter, args.out)([jobs[index] for index in mine])
+    results = Batch(jobs, segmenter, args.out, args.min_score)([jobs[index] for index in mine])
     progress = tqdm(
         results, total=len(mine), unit="scan", disable=rank() > 0, mininterval=0.2 if sys.stderr.isatty() else 30
     )

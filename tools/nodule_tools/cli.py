@@ -18,6 +18,12 @@ from lungct.cores import share_cores
 
 EXAMPLES = {
     "demo": ["nodules demo"],
+    "find": ["nodules find scan.nii.gz --out results", "nodules find dicom_a dicom_b --out results --min-score 0.2"],
+    "track": [
+        "nodules track dicom_2025 dicom_2026 --out results",
+        "nodules track a.nii.gz b.nii.gz --dates 2025-01-10,2026-01-12 --prompts points.csv --out results",
+    ],
+    "view": ["nodules view scan.nii.gz --out results", "nodules view --out results --no-browser --port 8765"],
     "segment": [
         "nodules segment scan.nii.gz --point=72.5,77.2,-190.4 --out results",
         "nodules segment dicom_folder --prompts F.mrk.json --out results --model mv_sir",
@@ -37,6 +43,7 @@ EXAMPLES = {
     "crossval": ["nodules crossval data --out folds --set max_epochs=10"],
     "pack": ["nodules pack --out dist"],
 }
+SCAN_HELP = "a NIfTI, MHD, MHA or NRRD file, or a DICOM folder"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -84,16 +91,20 @@ def _positive(text: str) -> float:
     return float(text)
 
 
+def _port(text: str) -> int:
+    if not 0 <= int(text) <= 65535:
+        raise argparse.ArgumentTypeError(f"a port is from 0 to 65535, but this is {text}")
+    return int(text)
+
+
 def _add_scan_arguments(sub: argparse.ArgumentParser) -> None:
-    sub.add_argument("scan", type=Path, help="a NIfTI, MHD, MHA or NRRD file, or a DICOM folder")
+    sub.add_argument("scan", type=Path, help=SCAN_HELP)
     click: dict[str, Any] = {"type": _point, "action": _Click, "dest": "clicks", "metavar": "X,Y,Z"}
     source = sub.add_mutually_exclusive_group()
     source.add_argument("--prompts", type=Path, action=_Once, metavar="FILE", help="CSV, Slicer markups or detections")
     source.add_argument("--point", help="a point on a nodule; repeat it for more nodules", **click)
     sub.add_argument("--include", help="a further point that belongs to the last --point's nodule", **click)
     sub.add_argument("--exclude", help="a point that does not belong to it", **click)
-    sub.add_argument("--series", default="", help="of several in a DICOM folder: its number, its UID, or such as 2a")
-    sub.add_argument("--start-over", action="store_true", help="set earlier corrections, edits and decisions aside")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -101,7 +112,7 @@ def build_parser() -> argparse.ArgumentParser:
         text = "examples:\n" + "\n".join(f"  {line}" for line in lines)
         return {"epilog": text, "formatter_class": argparse.RawDescriptionHelpFormatter, "allow_abbrev": False}
 
-    about = "Outline and measure lung nodules on CT. Research use only."
+    about = "Find, outline, measure and follow lung nodules on CT. Research use only."
     parser = _Parser(prog="nodules", description=about, **examples([lines[0] for lines in EXAMPLES.values()]))
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -116,7 +127,20 @@ def build_parser() -> argparse.ArgumentParser:
             )
         return sub
 
-    demo = command("demo", "segment a generated chest phantom", out="output/demo", model=True)
+    demo = command("demo", "find the nodules of a generated chest phantom", out="output/demo", model=True)
+
+    find = command("find", "find, outline and measure every nodule of each scan", model=True)
+    find.add_argument("scans", type=Path, nargs="+", metavar="SCAN", help=SCAN_HELP)
+
+    track = command("track", "follow each nodule across one patient's scans, and look for new ones", model=True)
+    track.add_argument("scans", type=Path, nargs="+", metavar="SCAN", help="two or more, in any order")
+    track.add_argument("--prompts", type=Path, action=_Once, metavar="FILE", help="for the earliest scan")
+    track.add_argument("--dates", action=_Once, metavar="DATES", help="YYYY-MM-DD of each scan (default: DICOM's)")
+
+    view = command("view", "look, click, correct and accept in the browser", model=True)
+    view.add_argument("scans", type=Path, nargs="*", metavar="SCAN", help="without any, the results in --out open")
+    view.add_argument("--no-browser", action="store_true", help="only print the address")
+    view.add_argument("--port", type=_port, default=0, metavar="N", help="on this machine only (default: a free one)")
 
     segment = command("segment", "outline and measure the nodules of one scan", model=True)
     measure = command("measure", "measure outlines from elsewhere; with prompts, score the model on them", model=True)
@@ -125,19 +149,28 @@ def build_parser() -> argparse.ArgumentParser:
     for sub in (segment, measure):
         _add_scan_arguments(sub)
 
-    batch = command("batch", "segment a cohort; run it again to resume", model=True)
-    batch.add_argument("list", type=Path, help="CSV with image and x,y,z or mask, or a detector's result")
+    batch = command("batch", "find, segment or track a cohort; run it again to resume", model=True)
+    batch.add_argument("list", type=Path, help="CSV with image, and x,y,z or mask if known; or detections")
 
-    for sub in (segment, measure, batch):
+    for sub in (segment, measure, batch, track):
         sub.add_argument("--frame", choices=("lps", "ras", "voxel"), default="lps", help="of the points (default: lps)")
+    for sub in (segment, measure):
         sub.add_argument("--min-score", type=_score, default=0.5, help="of a detector's boxes (default: 0.5)")
-    for sub in (demo, segment, measure, batch):
+    for sub in (find, track, view, batch):
+        sub.add_argument("--min-score", type=_score, help="lower finds more, and more that is false (default: 0.5)")
+        sub.add_argument("--finder", default="nodule_finder", metavar="FOLDER", help="a finder bundle of your own")
+    for sub in (find, track, segment, measure):
+        sub.add_argument("--series", default="", help="of several in a DICOM folder: its number, UID, or such as 2a")
+        sub.add_argument("--start-over", action="store_true", help="set earlier corrections, edits and decisions aside")
+    for sub in (demo, find, track, view, segment, measure, batch):
         sub.add_argument("--weights", type=Path, metavar="FILE", help="a model.pt of your own training")
 
     compare = command("compare", "measure the change between two results of one patient", out="comparison")
     compare.add_argument("before", type=Path, help="the earlier scan's result folder")
     compare.add_argument("after", type=Path, help="the later scan's result folder")
     compare.add_argument("--days", type=_positive, help="between the scans (default: from their DICOM dates)")
+    for sub in (track, batch, compare):
+        sub.add_argument("--same-patient", action="store_true", help="insist, though ids or anatomy say otherwise")
 
     prepare = command("prepare", "turn annotated scans into a training folder, split by patient")
     prepare.add_argument("kind", choices=("lidc", "luna16", "lndb", "masks"))
@@ -171,7 +204,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = build_parser()
     args = parser.parse_args(words)
     if args.command == "segment" and not (args.clicks or args.prompts):
-        parser.exit(2, "error: say which nodule to outline, with --point=X,Y,Z (LPS mm) or with --prompts FILE\n")
+        parser.exit(
+            2,
+            "error: say which nodule to outline, with --point=X,Y,Z (LPS mm) or with --prompts FILE. "
+            "`nodules find` needs neither\n",
+        )
     if isinstance(sys.stdout, io.TextIOWrapper):  # An id may hold letters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     args.out = args.out.absolute()  # Whatever a library does to the working directory.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +30,10 @@ from lungct.scans.itk_files import data_file
 from lungct.scans.read import ITK_SUFFIXES, NIFTI_SUFFIXES
 from lungct.tables import Row, read_table
 
+#: The columns that say where a scan's nodules are.
+GIVEN = (*POINT_LAYOUTS, ("mask",))
+COORDINATE = re.compile(r"(coord|cent(er|re)|pos|point|lps|ras|world|voxel)?[_.-]?[xyz]([_.-]?(mm|coord|pos|lps|ras))?")
+
 
 @dataclass
 class Job:
@@ -38,6 +43,7 @@ class Job:
         listed: its path as the list gives it.
         rows: the user's own cells in each of its rows, by the row's number among them, from 1.
         prompt_rows: the number of each prompt's first row.
+        finds: the list has no column for points or masks, so the finder looks for the nodules.
     """
 
     image: Path
@@ -48,6 +54,7 @@ class Job:
     prompt_rows: list[int] = field(default_factory=list)
     masks: list[MaskFile] = field(default_factory=list)
     rows: dict[int, dict[str, str]] = field(default_factory=dict)
+    finds: bool = False
 
     @property
     def source(self) -> Source:
@@ -77,8 +84,9 @@ def file_stamps(path: Path) -> list[tuple[str, int, int, int]]:
     return [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
 
 
-def read_cohort(path: Path, min_score: float, frame: str = "lps", structure: str = "") -> list[Job]:
+def read_cohort(path: Path, min_score: float | None, frame: str = "lps", structure: str = "") -> list[Job]:
     """In the order of first mention. A scan's rows need not be together."""
+    min_score = 0.5 if min_score is None else min_score
     jobs = _detections(path, min_score) if path.suffix.lower() == ".json" else _table(path, frame, structure)
     if not jobs:
         raise InputError(f"{path} lists no scans")
@@ -97,14 +105,26 @@ def _detections(path: Path, min_score: float) -> list[Job]:
     return list(jobs.values())
 
 
+def _read_list(path: Path) -> list[Row]:
+    """A list with a column that looks like part of a point was meant to have points, and is not given to the finder."""
+    rows = read_table(path, [(scan,) for scan in SCAN_COLUMNS])
+    if rows and any(COORDINATE.fullmatch(name) for name in rows[0].cells):
+        return read_table(path, [(scan, *what) for scan in SCAN_COLUMNS for what in GIVEN])
+    return rows
+
+
 def _table(path: Path, frame: str, structure: str) -> list[Job]:
     groups: dict[tuple[Path, str], list[Row]] = defaultdict(list)
-    for row in read_table(path, [(scan, *what) for scan in SCAN_COLUMNS for what in (*POINT_LAYOUTS, ("mask",))]):
+    for row in _read_list(path):
         groups[listed_path(_listed(row), path), row.text("series")].append(row)
     jobs = []
     for (image, series), rows in groups.items():
         job = Job(image, _listed(rows[0]), series, frame_of(rows, frame))
         job.rows = {number: _own_cells(row) for number, row in enumerate(rows, start=1)}
+        jobs.append(job)
+        if not any(set(layout) <= rows[0].cells.keys() for layout in GIVEN):
+            job.finds = True
+            continue
         numbers = {row.where: number for number, row in enumerate(rows, start=1)}
         for prompt, row in prompts_with_rows([row for row in rows if has_point(row) or "mask" not in row.cells]):
             job.prompts.append(prompt)
@@ -119,7 +139,6 @@ def _table(path: Path, frame: str, structure: str) -> list[Job]:
             MaskFile(*key, id="" if others else row.text("id"), list_row=0 if others else number)
             for key, ((number, row), *others) in wanted.items()
         ]
-        jobs.append(job)
     return jobs
 
 

@@ -8,12 +8,13 @@ from custom_nets.errors import InputError
 from lungct.files import read_json
 from nodule_tools.upgrade import needs_upgrade, upgraded
 
-BUNDLES = ("dig_cs_vnet", "mv_sir")
+#: The bundles that outline from a prompt, the default first, and the one that needs none.
+BUNDLES, FINDER = ("dig_cs_vnet", "mv_sir"), "nodule_finder"
 
 
 def bundle_dir(model: str | Path) -> Path:
     """The folder of a shipped bundle, by name, or any bundle folder."""
-    if model in BUNDLES:
+    if model in (*BUNDLES, FINDER):
         package = Path(__file__).resolve().parent
         # A wheel holds them in the package, a checkout at its root.
         return (package if (package / "bundles").is_dir() else package.parents[1]) / "bundles" / model

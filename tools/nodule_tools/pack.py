@@ -10,8 +10,8 @@ from pathlib import Path
 import custom_nets
 import lungct
 from lungct.files import atomic_path, read_json, write_text
-from nodule_tools.locations import BUNDLES, bundle_dir
-from nodule_tools.segmenter import Segmenter
+from nodule_tools.loaded import LoadedBundle
+from nodule_tools.locations import BUNDLES, FINDER, bundle_dir
 
 BUNDLE_FILES = ("LICENSE", "configs/*", "docs/*", "models/*.pt")
 CODE_FILES = ("**/*.py", "results/templates/*")
@@ -20,7 +20,8 @@ CODE_FILES = ("**/*.py", "results/templates/*")
 def pack(name: str, out: Path) -> Path:
     """The same files always give the same bytes: no dates, no owners and no compressor's choices."""
     root = bundle_dir(name)
-    Segmenter(name, device="cpu")  # Weights that are missing or do not fit are not released.
+    # Weights that are missing or do not fit are not released.
+    LoadedBundle(root, {"device": "cpu"}).get("network", "inferer")
     files = {file.relative_to(root).as_posix(): file for pattern in BUNDLE_FILES for file in root.glob(pattern)}
     for code in (Path(package.__path__[0]) for package in (custom_nets, lungct)):
         files |= {
@@ -41,7 +42,7 @@ def pack(name: str, out: Path) -> Path:
 
 
 def run(args: Namespace) -> None:
-    paths = [pack(name, args.out) for name in BUNDLES]
+    paths = [pack(name, args.out) for name in (*BUNDLES, FINDER)]
     sums = "".join(f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.name}\n" for path in paths)
     write_text(args.out / "SHA256SUMS", sums)
     print(*paths, args.out / "SHA256SUMS", sep="\n")

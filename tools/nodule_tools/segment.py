@@ -10,12 +10,13 @@ from custom_nets.scan import Scan
 from lungct.results.identity import Source
 from lungct.results.store import ResultStore, Stored
 from lungct.results.table import Cells
+from nodule_tools.locations import FINDER
 from nodule_tools.segmenter import Data, Segmenter
 
 
 def load_segmenter(args: Namespace) -> Segmenter:
     weights = {"weights": args.weights.resolve()} if args.weights else {}
-    return Segmenter(args.model, **weights)
+    return Segmenter(args.model, getattr(args, "finder", FINDER), **weights)
 
 
 def prompts_from_clicks(clicks: Sequence[tuple[str, Point]]) -> list[Prompt]:
@@ -32,13 +33,21 @@ def describe(row: Cells) -> str:
     parts = [row["status"], {"import": "imported", "edit": "edited"}.get(row["made_by"]), row["decision"]]
     if row["volume_mm3"] is not None:
         parts += [f"{row['volume_mm3']:.0f} mm3", f"{row['long_axis_mm']} x {row['short_axis_mm']} mm"]
+        parts += [
+            row["type"],
+            " ".join(filter(None, (row["side"], row["lung_third"] and f"{row['lung_third']} third"))),
+        ]
+    if row["score"] is not None:
+        parts.append(f"score {row['score']:.2f}")
     if "dice" in row:
         parts.append(f"the model's outline has Dice {row['dice']} and {row['volume_difference_percent']:+}% volume")
     return f"{row['id']}: {', '.join(filter(None, parts))}" + (f" ({row['note']})" if row["note"] else "")
 
 
 def print_result(stored: Stored) -> None:
-    print(*map(describe, stored.result.rows), f"Report: {stored.folder / 'report.html'}", sep="\n")
+    nothing = ["No findings. That is not a clean bill of health: the finder misses nodules."]
+    lines = [describe(row) for row in stored.result.rows] or nothing * (stored.result.search is not None)
+    print(*lines, f"Report: {stored.folder / 'report.html'}", sep="\n")
 
 
 def read_prompted(segmenter: Segmenter, args: Namespace) -> Data:

@@ -4,14 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from custom_nets.errors import InputError
-from custom_nets.prompts.prompt import Prompt, as_point
-
-
-def check_min_score(min_score: object) -> float:
-    if isinstance(min_score, bool) or not isinstance(min_score, int | float) or not 0 <= min_score <= 1:
-        raise InputError(f"the lowest score (--min-score) must be from 0 to 1, such as 0.5, but is {min_score}")
-    return float(min_score)
+from custom_nets.prompts.prompt import Prompt, as_point, check_min_score
 
 
 def detection_prompts(result: dict[str, Any], min_score: float) -> list[Prompt]:

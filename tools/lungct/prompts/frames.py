@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 
 from custom_nets.errors import InputError
 from custom_nets.geometry import RAS_LPS, Grid, transform_points
-from custom_nets.prompts.prompt import Point, Prompt, as_point
+from custom_nets.prompts.prompt import MAX_PROMPTS, Point, Prompt, as_point
 
 FRAME_NAMES = {"lps": "LPS mm", "ras": "RAS mm", "voxel": "voxel indices"}
-MAX_PROMPTS = 1000
 
 
 def frame_to_lps(frame: str, grid: Grid) -> np.ndarray:

@@ -9,21 +9,18 @@ from string import ascii_lowercase
 from typing import Any
 
 from monai.config import KeysCollection
-from monai.data import MetaTensor
-from monai.transforms import MapTransform
 
 from custom_nets.errors import InputError
-from custom_nets.prompts.prompt import Prompt, Prompts, as_point
+from custom_nets.prompts.prompt import Prompt, Prompts, as_point, check_min_score
 from custom_nets.scan import Scan
-from lungct.prompts.detector import check_min_score
 from lungct.prompts.files import Query, read_prompts
 from lungct.prompts.frames import place, with_points
 from lungct.prompts.viewer import viewer_prompt
-from lungct.scans.checks import check_ct
 from lungct.scans.dicom_info import DicomInfo
+from lungct.scans.transforms import CheckImaged
 
 
-class AttachPromptsd(MapTransform):
+class AttachPromptsd(CheckImaged):
     """Puts checked prompts, in LPS mm, into the image's `meta["prompts"]`.
 
     They are taken from the first of:
@@ -41,18 +38,12 @@ class AttachPromptsd(MapTransform):
         self.min_score = min_score
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        result = dict(data)
+        result = super().__call__(data)
         for key in self.key_iterator(result):
-            image = data[key]
-            scan = Scan.from_tensor(image)
-            request = {**image.meta, **data}
+            request = {**result[key].meta, **data}
             path = request.get(f"{key}_path")
-            if "scan_info" not in image.meta:
-                check_ct(scan, "the image")
-            prompts = self._prompts(request, scan, Path(path) if path else None)
-            # A new, channel-first tensor on the same voxels, so that the caller's image keeps no prompts.
-            voxels = image.as_tensor().reshape(1, *scan.grid.shape)
-            result[key] = MetaTensor(voxels, meta={**image.meta, "prompts": Prompts(tuple(prompts))})
+            prompts = self._prompts(request, Scan.from_tensor(result[key]), Path(path) if path else None)
+            result[key].meta["prompts"] = Prompts(tuple(prompts))
         return result
 
     def _prompts(self, request: Mapping[Hashable, Any], scan: Scan, path: Path | None) -> list[Prompt]:

@@ -16,6 +16,7 @@ from lungct.outlines.organs import judge
 from lungct.outlines.pieces import group_pieces
 from lungct.outlines.read import NUMBERED_JOIN_MM
 from lungct.outlines.structure import Shape, Structure
+from lungct.results.location import Location, Locator
 from lungct.results.measure import Measurements, measure
 from lungct.results.pictures import Picture
 
@@ -47,6 +48,10 @@ class Finding:
         listed: it came from a cohort's list, which may therefore change it or leave it out.
         list_row: the row of that list that last asked for it, counting this scan's rows from 1.
         stale: the mask has been changed, and the measurements and the picture are still those of the earlier one.
+        found: the finder pointed at it.
+        by_hand: a person placed or named it in the viewer, so no run replaces it.
+        track: the same text in each of a patient's scans in which this nodule was looked for.
+        absent: it was looked for where another scan has it, and is not there.
     """
 
     id: str
@@ -65,6 +70,11 @@ class Finding:
     volume_interval_mm3: tuple[float, float] | None = None
     agreement: Agreement | None = None
     picture: Picture | None = None
+    location: Location | None = None
+    found: bool = False
+    by_hand: bool = False
+    track: str = ""
+    absent: bool = False
 
     @classmethod
     def outlined(cls, nodule: Nodule, value: int, scan: Scan) -> Finding:
@@ -91,7 +101,7 @@ class Finding:
         """With a person's mask in place of its own. `None` says that they erased it."""
         point = self.point_lps
         prompt = self.prompt or (Prompt(point, self.id) if point and mask is None else None)
-        return replace(self, prompt=prompt, mask=mask, made_by="edit", stale=True)
+        return replace(self, prompt=prompt, mask=mask, made_by="edit", stale=True, absent=False)
 
     def measured(self, scan: Scan) -> Finding:
         """With figures that belong to its mask."""
@@ -118,6 +128,14 @@ def _doubts(mask: Patch, scan: Scan) -> list[str]:
     elif len(group_pieces(mask, scan.grid, NUMBERED_JOIN_MM)) > 1:
         doubts.append("the outline is in pieces far apart: give each nodule a value of its own")
     return doubts
+
+
+def located(findings: Sequence[Finding], scan: Scan) -> list[Finding]:
+    """Measured findings with their places in the chest. Unlike measuring, this reads the whole scan, coarsely."""
+    locate = Locator(scan)
+    return [
+        replace(f, location=locate(f.mask, f.measurements) if f.mask and f.measurements else None) for f in findings
+    ]
 
 
 def label_masks(findings: Sequence[Finding]) -> list[Patch | None]:

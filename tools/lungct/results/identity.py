@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from custom_nets.geometry import Grid
-from custom_nets.scan import Scan
+from custom_nets.scan import Scan, ScanInfo
 from lungct.files import PathLike
+from lungct.scans.dicom_info import DicomInfo
 from lungct.scans.inflate import inflater
 from lungct.scans.read import scan_name
 
@@ -35,6 +36,27 @@ class Source:
         return digest(str(Path(self.path).resolve()), self.series)[:16]
 
 
+def _tag(text: str) -> str:
+    """Tells two texts apart 4,095 times in 4,096, and is too short to give either away."""
+    return text and digest(text.strip().casefold())[:3]
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """What a DICOM header says of whose scan it is and how it was made. The texts are only tags of the header's."""
+
+    patient: str = ""
+    kernel: str = ""
+    thickness_mm: float = 0.0
+    contrast: bool | None = None
+
+    @classmethod
+    def of(cls, info: ScanInfo) -> Protocol:
+        if not isinstance(info, DicomInfo):
+            return cls()
+        return cls(_tag(info.patient_id), _tag(info.kernel), info.thickness_mm, info.contrast)
+
+
 @dataclass(frozen=True)
 class ScanIdentity:
     """Which scan a result belongs to.
@@ -48,10 +70,11 @@ class ScanIdentity:
     place: str
     grid: Grid
     date: str = ""
+    protocol: Protocol = Protocol()
 
     @classmethod
     def of(cls, scan: Scan, source: Source) -> ScanIdentity:
-        return cls(content_digest(scan), source.place, scan.grid, scan.info.date)
+        return cls(content_digest(scan), source.place, scan.grid, scan.info.date, Protocol.of(scan.info))
 
 
 def content_digest(scan: Scan) -> str:

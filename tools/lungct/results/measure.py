@@ -10,9 +10,8 @@ from scipy import ndimage, spatial
 from custom_nets.geometry import Grid, Patch, to_lps_order
 from custom_nets.prompts.prompt import Point, as_point
 from custom_nets.scan import Scan
+from lungct.results.density import Type, density
 
-#: Scholten et al., European Radiology 25, 2015.
-SOLID_HU = -300.0
 #: The short axis is searched for in steps of this share of the long one.
 CHORD_STEP = 1 / 200
 
@@ -21,7 +20,8 @@ CHORD_STEP = 1 / 200
 class Measurements:
     """The two axes lie in the axial slice with the longest diameter.
 
-    `long_axis` and `short_axis` are their ends in LPS mm, which a result of format 1 does not have.
+    `long_axis` and `short_axis` are their ends in LPS mm, which a result of format 1 does not have. Formats 1 and 2
+    lack the fields after them.
     """
 
     volume_mm3: float
@@ -33,15 +33,21 @@ class Measurements:
     mean_diameter_mm: float
     long_axis: tuple[Point, ...] = ()
     short_axis: tuple[Point, ...] = ()
+    longest_mm: float | None = None
+    solid_diameter_mm: float | None = None
+    type: Type | None = None
+    calcified: bool | None = None
 
 
 def measure(mask: Patch, scan: Scan) -> Measurements:
     hu, grid = np.fmin(np.fmax(scan.hu(mask.region)[mask.values], -1024), 32767), scan.grid
-    long_axis, short_axis = axial_diameters(*to_lps_order(mask.values, grid.crop(mask.region)))
+    part, dense = grid.crop(mask.region), density(mask, scan)
+    long_axis, short_axis = axial_diameters(*to_lps_order(mask.values, part))
     long_mm, short_mm = (float(np.linalg.norm(ends[1] - ends[0])) for ends in (long_axis, short_axis))
+    longest_mm = longest_diameter_mm(mask.values, part)
     return Measurements(
         volume_mm3=hu.size * grid.voxel_mm3,
-        solid_volume_mm3=int((hu >= SOLID_HU).sum()) * grid.voxel_mm3,
+        solid_volume_mm3=int(dense.solid.sum()) * grid.voxel_mm3,
         mean_hu=float(hu.mean(dtype=float)),
         centre_lps=as_point(grid.to_world(mask.voxels().mean(axis=0))),
         long_axis_mm=long_mm,
@@ -49,7 +55,20 @@ def measure(mask: Patch, scan: Scan) -> Measurements:
         mean_diameter_mm=(long_mm + short_mm) / 2,
         long_axis=tuple(map(as_point, long_axis)),
         short_axis=tuple(map(as_point, short_axis)),
+        longest_mm=longest_mm,
+        solid_diameter_mm=longest_mm if dense.largest.sum() == hu.size else longest_diameter_mm(dense.largest, part),
+        type=dense.type,
+        calcified=dense.calcified,
     )
+
+
+def longest_diameter_mm(mask: np.ndarray, grid: Grid) -> float:
+    """In any direction, between points halfway from a voxel inside to its neighbour outside."""
+    if not mask.any():
+        return 0.0
+    padded = np.pad(mask, 1)
+    faces = np.concatenate([np.argwhere(np.diff(padded, axis=axis)) + np.eye(3)[axis] / 2 for axis in range(3)])
+    return float(spatial.distance.pdist(grid.to_world(faces[spatial.ConvexHull(faces).vertices])).max())
 
 
 def axial_diameters(mask: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:

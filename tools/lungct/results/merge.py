@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,28 +18,56 @@ SAME_POINT_MM = 0.01
 
 
 @dataclass(frozen=True)
+class Run:
+    """Where fresh findings come from. Neither a cohort's list nor the finder overrules anything done by hand."""
+
+    listed: bool = False
+    finding: bool = False
+
+    @property
+    def automatic(self) -> bool:
+        return self.listed or self.finding
+
+
+PROMPTED = Run()
+
+
+@dataclass(frozen=True)
 class Merged:
     """`kept` are the earlier findings that stay. `superseded` says that a person's work gave way to their new work."""
 
     findings: tuple[Finding, ...]
     kept: tuple[Finding, ...]
     superseded: bool
+    deleted: tuple[Finding, ...]
 
 
-def merge(earlier: Sequence[Finding], fresh: Sequence[Finding], grid: Grid, listed: bool = False) -> Merged:
-    """`listed` says that the fresh findings come from a cohort's list, which overrules nothing done by hand."""
+def merge(
+    earlier: Sequence[Finding],
+    fresh: Sequence[Finding],
+    grid: Grid,
+    run: Run = PROMPTED,
+    deleted: Sequence[Finding] = (),
+) -> Merged:
+    """What a person `deleted` comes back only if they point at it again."""
+    again = pair(deleted, fresh, grid)
+    if run.automatic:
+        fresh = [finding for index, finding in enumerate(fresh) if index not in again.values()]
+    else:
+        deleted = [finding for index, finding in enumerate(deleted) if index not in again]
     importing = any(finding.made_by == "import" for finding in fresh)
-    twins = _pair(earlier, fresh, grid)
+    twins = pair(earlier, fresh, grid)
     kept, taken, superseded = [], set(), False
     for index, old in enumerate(earlier):
         twin = fresh[twins[index]] if index in twins else None
-        if _stays(old, twin, listed, importing):
-            kept.append(_carried_over(replace(old, list_row=0) if listed else old, twin, grid))
+        if _stays(old, twin, run, importing):
+            kept.append(_carried_over(replace(old, list_row=0) if run.listed else old, twin, grid))
             taken.add(twins.get(index))
-        elif not (listed and old.listed) and _holds_work(old):
+        elif not (run.listed and old.listed) and holds_work(old):
             superseded |= not (twin and _covers(twin, old))
     others = [clear_of(finding, kept) for index, finding in enumerate(fresh) if index not in taken]
-    return Merged(distinct([*kept, *others]), tuple(kept), superseded)
+    others = [finding for finding in others if finding.mask or not finding.found]
+    return Merged(distinct([*kept, *others]), tuple(kept), superseded, tuple(deleted))
 
 
 def _clicks(finding: Finding) -> set[tuple[bool, Point]]:
@@ -47,10 +75,10 @@ def _clicks(finding: Finding) -> set[tuple[bool, Point]]:
     return {(True, p) for p in prompt.include_lps} | {(False, p) for p in prompt.exclude_lps} if prompt else set()
 
 
-def _holds_work(finding: Finding) -> bool:
+def holds_work(finding: Finding) -> bool:
     """An outline of format 1 has no prompt, and may have had corrections."""
     unknown = finding.prompt is None and finding.mask is not None
-    return bool(finding.decision or finding.made_by != "model" or _clicks(finding) or unknown)
+    return bool(finding.decision or finding.by_hand or finding.made_by != "model" or _clicks(finding) or unknown)
 
 
 def _covers(new: Finding, old: Finding) -> bool:
@@ -60,20 +88,23 @@ def _covers(new: Finding, old: Finding) -> bool:
     return same_voxels(old.mask, new.mask)
 
 
-def _stays(old: Finding, twin: Finding | None, listed: bool, importing: bool) -> bool:
+def _stays(old: Finding, twin: Finding | None, run: Run, importing: bool) -> bool:
+    listed = run.automatic
     if twin and twin.made_by != "model" and not listed:  # They asked for this very outline to be measured.
         return (old.made_by == "edit" or bool(old.decision)) and same_voxels(old.mask, twin.mask)
-    if old.decision or old.made_by == "edit":
+    if old.decision or old.made_by == "edit" or old.by_hand:
         return True
-    if listed and old.listed:
+    if run.listed and old.listed:
         return False
+    if (old.found or old.track) and not holds_work(old):  # One more click does not undo a search.
+        return twin is None and not (run.finding and old.found)
     if old.made_by == "import":
         return listed or not importing
     if listed:  # Any click of theirs that found something counts, unless the list now has it too.
-        return (old.mask is not None or _holds_work(old)) and not (
+        return (old.mask is not None or holds_work(old)) and not (
             twin and _same_point(old, twin) and _covers(twin, old)
         )
-    if not _holds_work(old) or (old.listed and old.prompt is None):
+    if not holds_work(old) or (old.listed and old.prompt is None):
         return False
     return twin is None or (_clicks(twin) < _clicks(old) if old.prompt else not _clicks(twin))
 
@@ -82,6 +113,16 @@ def _same_point(first: Finding, second: Finding) -> bool:
     if first.prompt is None or second.prompt is None:
         return False
     return bool(np.linalg.norm(np.subtract(first.prompt.point_lps, second.prompt.point_lps)) <= SAME_POINT_MM)
+
+
+def _neighbours(earlier: Sequence[Finding], fresh: Sequence[Finding]) -> Iterator[tuple[int, int, Finding, Finding]]:
+    """The pairs that are worth a closer look, since a scan may have hundreds of findings."""
+    points = np.array([finding.point_lps or (np.nan,) * 3 for finding in fresh]).reshape(-1, 3)
+    sizes = np.array([f.measurements.long_axis_mm if f.measurements else np.nan for f in fresh])
+    for i, old in enumerate(earlier):
+        reach = 3 * (sizes + (old.measurements.long_axis_mm if old.measurements else np.nan)) + 10
+        far = np.linalg.norm(points - (old.point_lps or np.nan), axis=1) > reach
+        yield from ((i, j, old, fresh[j]) for j in np.flatnonzero(~far).tolist())
 
 
 def _likeness(old: Finding, new: Finding, grid: Grid) -> float:
@@ -97,8 +138,9 @@ def _likeness(old: Finding, new: Finding, grid: Grid) -> float:
     return likeness + 0.25 * (gap_mm(mask, grid, point) <= NEAR_MISS_MM)
 
 
-def _pair(earlier: Sequence[Finding], fresh: Sequence[Finding], grid: Grid) -> dict[int, int]:
-    likeness = [(-_likeness(old, new, grid), i, j) for i, old in enumerate(earlier) for j, new in enumerate(fresh)]
+def pair(earlier: Sequence[Finding], fresh: Sequence[Finding], grid: Grid) -> dict[int, int]:
+    """For each earlier finding that is among the fresh ones, by its index, the index of that."""
+    likeness = [(-_likeness(old, new, grid), i, j) for i, j, old, new in _neighbours(earlier, fresh)]
     twins: dict[int, int] = {}
     for unlike, i, j in sorted(likeness):
         if unlike < 0 and i not in twins and j not in twins.values():

@@ -12,7 +12,8 @@ from PIL import Image
 from custom_nets.geometry import Patch, bounding_region, to_lps_order
 from custom_nets.prompts.prompt import Point
 from custom_nets.scan import Scan
-from lungct.results.measure import SOLID_HU, Measurements
+from lungct.results.density import density
+from lungct.results.measure import Measurements
 
 LUNG_WINDOW_HU = (-1350.0, 150.0)
 #: For each plane: the LPS axis that it cuts, and the patient's sides at the picture's left, right, top and bottom.
@@ -51,8 +52,11 @@ class Painter:
         voxel = np.rint(scan.grid.to_voxels(self.centre_lps))
         region = scan.grid.widen(scan.grid.clip(voxel, voxel + 1), self.field_mm / 2)
         self.hu, self.grid = to_lps_order(scan.tissue_hu(region), scan.grid.crop(region))
-        values = np.zeros(scan.grid.crop(region).shape, dtype=bool) if mask is None else mask.on(region)
-        self.mask = to_lps_order(values, scan.grid.crop(region))[0]
+        mask = mask or Patch(region, np.zeros(scan.grid.crop(region).shape, dtype=bool))
+        # A wholly solid nodule needs one outline only.
+        mixed = found is not None and 0 < found.solid_volume_mm3 < found.volume_mm3
+        solid = Patch(mask.region, density(mask, scan).solid if mixed else mask.values & False)
+        self.mask, self.solid = (to_lps_order(one.on(region), scan.grid.crop(region))[0] for one in (mask, solid))
         self.centre = self.grid.to_voxels(self.centre_lps)
         self.through = np.clip(np.rint(self.centre).astype(int), 0, np.array(self.grid.shape) - 1)
         if found is not None:
@@ -72,9 +76,10 @@ class Painter:
         axis, sides = PLANES[plane]
         shown = [a for a in range(3) if a != axis]
         pixel_mm, centre = self.grid.spacing_mm[shown], self.centre[shown]
-        hu, mask = self.hu.take(index, axis), self.mask.take(index, axis)
+        hu, mask, solid = (values.take(index, axis) for values in (self.hu, self.mask, self.solid))
         if plane != "axial":  # The head is up.
-            hu, mask, centre = hu[:, ::-1], mask[:, ::-1], np.array([centre[0], hu.shape[1] - 1 - centre[1]])
+            hu, mask, solid = hu[:, ::-1], mask[:, ::-1], solid[:, ::-1]
+            centre = np.array([centre[0], hu.shape[1] - 1 - centre[1]])
         corner = (-0.5 - centre) * pixel_mm
         axes = []
         if self.found is not None and plane == "axial" and index == self.through[2]:
@@ -84,11 +89,11 @@ class Painter:
         return Picture(
             caption=f"{plane.capitalize()}, {'xyz'[axis]} = {position:.1f} mm",
             sides=sides,
-            png=_png(hu),
+            png=png(grey(hu)),
             box_mm=np.concatenate([corner, hu.shape * pixel_mm]).round(2).tolist(),
             field_mm=self.field_mm,
             outline=_outline(mask, corner, pixel_mm),
-            solid=_outline(mask & (hu >= SOLID_HU), corner, pixel_mm),
+            solid=_outline(solid, corner, pixel_mm),
             axes=axes,
         )
 
@@ -97,9 +102,10 @@ def grey(hu: np.ndarray) -> np.ndarray:
     return np.asarray(np.interp(hu, LUNG_WINDOW_HU, (0, 255)), dtype=np.uint8)
 
 
-def _png(hu: np.ndarray) -> str:
+def png(pixels: np.ndarray) -> str:
+    """Base64, of bytes that are indexed (x, y)."""
     file = io.BytesIO()
-    Image.fromarray(grey(hu.T)).save(file, "png", compress_level=1)
+    Image.fromarray(pixels.T).save(file, "png", compress_level=1)
     return base64.b64encode(file.getvalue()).decode()
 
 

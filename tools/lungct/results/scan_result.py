@@ -16,6 +16,7 @@ import numpy as np
 
 from custom_nets.errors import InputError
 from custom_nets.scan import Scan
+from lungct.bundle import FinderRun
 from lungct.files import PathLike, atomic_path, file_digest, move_in
 from lungct.results import format1
 from lungct.results.edits import read_drawn, same_grid, with_edits
@@ -27,7 +28,7 @@ from lungct.results.writers import write_files
 
 logger = logging.getLogger(__name__)
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class ScanResult:
         request: a digest of the work that a cohort asked for, by which it resumes.
         files: the digest of each of the folder's files, by which a person's changes are noticed.
         outdated: the digests of the files that a save was replacing when it was killed.
+        search: the finder's, if it has searched the scan.
+        deleted: findings that a person removed, which neither the finder nor a cohort's list brings back.
     """
 
     scan: ScanIdentity
@@ -50,6 +53,8 @@ class ScanResult:
     files: dict[str, str] = field(default_factory=dict)
     outdated: dict[str, str] = field(default_factory=dict)
     format: int = FORMAT
+    search: FinderRun | None = None
+    deleted: tuple[Finding, ...] = ()
 
     @property
     def rows(self) -> list[Cells]:
@@ -83,7 +88,7 @@ class ScanResult:
                 old = msgspec.json.decode(text, type=format1.Record)
                 files = {name: file_digest(Path(folder, name)) for name in old.files}
                 return cls(*old.with_mask(mask), old.notes, files=files, format=1)
-            if version != FORMAT:
+            if version not in (2, FORMAT):  # Format 3 only adds fields.
                 raise InputError(f"{record} is of format {version}, which needs a newer release")
             result = msgspec.json.decode(text, type=cls, dec_hook=_decode)
         except msgspec.DecodeError as error:
@@ -114,7 +119,7 @@ class ScanResult:
         try:
             staging.mkdir()
             findings = [finding.measured(scan) for finding in self.findings]
-            pictured, file_notes = write_files(staging, scan, findings, self.notes)
+            pictured, file_notes = write_files(staging, scan, findings, self.notes, self.search)
             present = {name: file_digest(folder / name) for name in FILES}
             if earlier and present[MASK] and present[MASK] == earlier.files.get(MASK):
                 if not same_grid(folder / MASK, staging / MASK):  # An editor has cropped or turned it.

@@ -15,11 +15,13 @@ import msgspec
 
 from custom_nets.errors import InputError
 from custom_nets.scan import Scan
+from lungct.bundle import FinderRun
 from lungct.files import PathLike
 from lungct.results.finding import Finding
 from lungct.results.folder import RECORD, is_free, locked
 from lungct.results.identity import ScanIdentity, Source, digest
-from lungct.results.merge import merge
+from lungct.results.merge import Run, holds_work, merge
+from lungct.results.places import remember
 from lungct.results.scan_result import ScanResult
 
 logger = logging.getLogger(__name__)
@@ -90,12 +92,14 @@ class ResultStore:
         notes: Sequence[str] = (),
         request: str = "",
         start_over: bool = False,
+        search: FinderRun | None = None,
     ) -> Stored:
         """Save a run's findings, with whatever a person did to the scan's earlier ones.
 
         Args:
             request: a cohort's digest of this work.
             start_over: keep nothing, except as a copy under `earlier`.
+            search: the finder's, if the findings are its.
         """
         identity = ScanIdentity.of(scan, source)
         self._places.add(identity.place)
@@ -106,14 +110,19 @@ class ResultStore:
                 earlier = None
                 if not is_free(folder) and not (earlier := self._open(folder, scan, identity, start_over)):
                     continue
-                before = [f.measured(scan) for f in earlier.findings] if earlier and not start_over else []
+                prior = earlier if earlier and not start_over else ScanResult(identity, ())
                 fresh = [replace(finding, listed=bool(request)) for finding in findings]
-                merged = merge(before, fresh, scan.grid, listed=bool(request))
-                result = ScanResult(identity, merged.findings, (*notes, *scan.info.notes), request=request)
+                run = Run(listed=bool(request), finding=search is not None)
+                merged = merge([f.measured(scan) for f in prior.findings], fresh, scan.grid, run, prior.deleted)
+                search = search or (prior.search if not request or any(f.found for f in merged.kept) else None)
+                all_notes = (*notes, *scan.info.notes)
+                result = ScanResult(
+                    identity, merged.findings, all_notes, (), request, search=search, deleted=merged.deleted
+                )
                 keep = merged.superseded or bool(start_over and earlier)
                 result = result.replacing(earlier, folder, scan, keep)
-            if merged.kept and not request:
-                names = ", ".join(finding.id for finding in merged.kept)
+            remember(source)
+            if not request and (names := ", ".join(f.id for f in merged.kept if holds_work(f))):
                 logger.warning("Kept the earlier work on nodule %s. To set it aside, use --start-over", names)
             return Stored(folder, result)
         raise AssertionError("there is always another suffix")

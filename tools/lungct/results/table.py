@@ -29,7 +29,17 @@ COLUMNS = (
     "note",
     "made_by",
     "decision",
+    "score",
+    "type",
+    "calcified",
+    "solid_diameter_mm",
+    "longest_mm",
+    "side",
+    "lung_third",
+    "pleura_mm",
+    "image_number",
 )
+UNITS = ("_mm3", "_mm", "_hu")
 AGREEMENT_COLUMNS = tuple(field.name for field in fields(Agreement))
 
 
@@ -43,11 +53,17 @@ def nodule_row(finding: Finding) -> Cells:
         name: getattr(finding, name) for name in ("id", "status", "note", "made_by", "decision")
     }
     if found := finding.measurements:
-        figures = {name: value for name, value in vars(found).items() if name in COLUMNS}
+        figures = {name: value for name, value in vars(found).items() if name in COLUMNS and name.endswith(UNITS)}
         figures |= {f"centre_{axis}_mm": mm for axis, mm in zip("xyz", found.centre_lps, strict=True)}
         figures |= zip(("volume_low_mm3", "volume_high_mm3"), finding.volume_interval_mm3 or (), strict=False)
-        row |= {name: round(figure, 1) for name, figure in figures.items()}
+        row |= {name: figure and round(figure, 1) for name, figure in figures.items()}
+        row |= {"type": found.type, "calcified": {True: "yes", False: "no", None: None}[found.calcified]}
         row |= {"diameter_plane": "axial", "mask_value": None if finding.decision == "rejected" else finding.value}
+        if where := finding.location:
+            row |= {"side": where.side or None, "lung_third": where.third or None, "image_number": where.image_number}
+            row["pleura_mm"] = None if where.pleura_mm is None else round(where.pleura_mm)
+    if finding.prompt and finding.prompt.score is not None:
+        row["score"] = round(finding.prompt.score, 3)
     if finding.agreement:
         digits = {"dice": 3, "surface_distance_mm": 2}
         row |= {name: value and round(value, digits.get(name, 1)) for name, value in vars(finding.agreement).items()}

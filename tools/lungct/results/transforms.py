@@ -12,7 +12,7 @@ from monai.transforms import MapTransform
 
 from custom_nets.scan import Scan
 from custom_nets.segmentation.inferer import nodules_of
-from lungct.bundle import Model
+from lungct.bundle import FinderRun, Model
 from lungct.files import PathLike
 from lungct.results.finding import Finding
 from lungct.results.identity import Source
@@ -45,17 +45,19 @@ class SaveResultsd(MapTransform):
         model: Model,
         image_key: str = "image",
         start_over: bool = False,
+        search: FinderRun | None = None,
     ) -> None:
         super().__init__(keys)
+        self.search = search
         self.store, self.model, self.image_key, self.start_over = ResultStore(output_dir), model, image_key, start_over
 
     def signed(self, data: Mapping[Hashable, Any]) -> list[Finding]:
         """The findings, with the model that made them."""
-        return [replace(finding, model=self.model) for finding in data["findings"]]
+        return [replace(finding, model=self.model, found=self.search is not None) for finding in data["findings"]]
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         source = Source(data[f"{self.image_key}_path"], str(data.get("series") or ""))
         scan = Scan.from_tensor(data[self.image_key])
-        stored = self.store.add(source, scan, self.signed(data), start_over=self.start_over)
+        stored = self.store.add(source, scan, self.signed(data), start_over=self.start_over, search=self.search)
         logger.info("Wrote %s", stored.folder)
         return {**data, "stored": stored}

@@ -8,9 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from custom_nets.scan import Scan
-from lungct.results.finding import Finding, label_masks
+from lungct.bundle import FinderRun
+from lungct.results.finding import Finding, label_masks, located
 from lungct.results.folder import MASK, REPORT, TABLE
 from lungct.results.mask_file import write_mask
+from lungct.results.overview import projections
 from lungct.results.pages import render
 from lungct.results.pictures import Painter
 from lungct.results.table import columns_for, nodule_row
@@ -21,9 +23,10 @@ logger = logging.getLogger(__name__)
 
 
 def write_files(
-    folder: Path, scan: Scan, findings: Sequence[Finding], notes: Sequence[str]
+    folder: Path, scan: Scan, findings: Sequence[Finding], notes: Sequence[str], search: FinderRun | None
 ) -> tuple[tuple[Finding, ...], tuple[str, ...]]:
-    """Returns the findings with their pictures, and a note on any DICOM file that could not be made."""
+    """Returns the findings with their locations and pictures, and a note on any DICOM file that could not be made."""
+    findings = located(findings, scan)
     rows = [nodule_row(finding) for finding in findings]
     write_mask(folder / MASK, label_masks(findings), scan.grid, scan.info.placed)
     write_table(folder / TABLE, columns_for(rows), rows)
@@ -35,6 +38,8 @@ def write_files(
     page = render(
         "report.html",
         nodules=list(zip(rows, planes, [p.every_slice() if p else [] for p in painters], strict=True)),
+        search=search,
+        overview=projections(scan, findings),
         notes=[*notes, *file_notes],
         models=list(dict.fromkeys(finding.model for finding in findings if finding.model)),
         spacing_mm=scan.grid.spacing_mm.tolist(),

@@ -55,10 +55,16 @@ def read_dicom(path: Path, series: str = "") -> Scan:
         gaps=tuple((levels[n], levels[n + 1]) for n in sorted({*layout.gaps, *chosen.stack.seams})),
         label=chosen.label,
         images=tuple(
-            SourceImage(image.path, image.header, image.frame, position, k, (i, j))
+            SourceImage(
+                image.path, image.header, image.frame, position, k, (i, j), int(image.number("InstanceNumber") or 0)
+            )
             for image, position, (i, j, k) in zip(images, positions, layout.places.tolist(), strict=True)
         ),
         tilt_degrees=tilt,
+        patient_id=images[0].text("PatientID"),
+        kernel=images[0].text("ConvolutionKernel"),
+        thickness_mm=images[0].number("SliceThickness") or 0.0,
+        contrast=images[0].text("ContrastBolusAgent").casefold() not in ("", "no", "none"),
     )
     return Scan(voxels, layout.grid.affine_lps, info)
 

@@ -32,6 +32,7 @@ class SourceImage:
     position_lps: np.ndarray
     k: float
     shift: tuple[float, float] = (0.0, 0.0)
+    instance_number: int = 0
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,16 @@ class DicomInfo(ScanInfo):
         label: what `--series` calls it: its series number, with a letter if other scans in its folder share that.
         images: the slices in use, by rising `k`.
         tilt_degrees: the angle between the slices' normal and the line through their positions.
+        patient_id, kernel, thickness_mm, contrast: as the header has them, to tell whether two scans are comparable.
     """
 
     label: str = ""
     images: tuple[SourceImage, ...] = field(default=(), repr=False)
     tilt_degrees: float = 0.0
+    patient_id: str = field(default="", repr=False)
+    kernel: str = ""
+    thickness_mm: float = 0.0
+    contrast: bool = False
 
     @property
     def shifted(self) -> bool:

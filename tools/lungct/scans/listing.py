@@ -60,7 +60,7 @@ def list_requests(image: Any, dataset_dir: Any, **settings: Any) -> list[dict[st
     if str(image):
         return [{"image": str(image), **settings}]
     if not str(dataset_dir):
-        raise InputError("no scan: pass --image SCAN --prompts FILE, or --dataset_dir for a folder of scans")
+        raise InputError("no scan: pass --image SCAN, or --dataset_dir for a folder of scans")
     scans, prompts = list_scans(Path(str(dataset_dir))), settings.get("prompts")
     if prompts and isinstance(prompts, str | os.PathLike):
         settings["prompts"] = read_prompts(Path(prompts))

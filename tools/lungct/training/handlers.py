@@ -119,7 +119,8 @@ class Checkpoints:
             self.validator.run(epoch)
             metric = float(self.validator.state.metrics[self.validator.state.key_metric_name])
             if rank() == 0:
-                logger.info("Epoch %d: validation Dice %.4f, best before %.4f", epoch, metric, max(self.best, 0))
+                name = str(self.validator.state.key_metric_name).replace("_", " ")
+                logger.info("Epoch %d: %s %.4f, best before %.4f", epoch, name, metric, max(self.best, 0))
                 if metric > self.best:
                     save_weights(network, self.folder / "model.pt")
             self.best = max(self.best, metric)

@@ -14,6 +14,7 @@ from custom_nets.segmentation.view import Framing
 from lungct.distributed import rank, world_size
 from lungct.training.datalist import check_disjoint
 from lungct.training.dataset import NoduleDataset
+from lungct.training.find_evaluation import ScanDataset
 from lungct.training.misses import HardMissSampler
 
 
@@ -25,7 +26,7 @@ def _collate(items: list[dict[str, Any]]) -> dict[str, Any]:
 
 def training_loader(
     dataset: NoduleDataset,
-    held_out: NoduleDataset,
+    held_out: NoduleDataset | ScanDataset,
     framing: Framing,
     batch_size: int,
     steps: int,
@@ -46,9 +47,7 @@ def training_loader(
     return DataLoader(
         dataset,
         batch_size=batch_size,
-        sampler=sampler(
-            [record["weight"] for record in dataset.data], batch_size * steps, framing, hard_misses
-        ),
+        sampler=sampler([record["weight"] for record in dataset.data], batch_size * steps, framing, hard_misses),
         num_workers=num_workers,
         persistent_workers=num_workers > 0,
         pin_memory=torch.cuda.is_available(),
@@ -56,8 +55,8 @@ def training_loader(
     )
 
 
-def evaluation_loader(dataset: NoduleDataset) -> DataLoader:
-    """One nodule at a time. Each goes to exactly one process."""
+def evaluation_loader(dataset: NoduleDataset | ScanDataset) -> DataLoader:
+    """One nodule or image at a time. Each goes to exactly one process."""
     if len(dataset) < world_size():
         raise InputError(f"there are {len(dataset)} labelled nodules to evaluate, for {world_size()} processes")
     return DataLoader(dataset, batch_size=None, sampler=range(rank(), len(dataset), world_size()), collate_fn=dict)

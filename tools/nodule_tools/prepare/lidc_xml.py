@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tarfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -26,10 +26,11 @@ class Contour:
 
 @dataclass(frozen=True, eq=False)
 class Annotation:
-    """One reader's outline of one nodule."""
+    """One reader's outline of one nodule, and their `ratings` of it by name, such as "texture"."""
 
     reader: int
     contours: list[Contour]
+    ratings: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,10 @@ def _contour(roi: ElementTree.Element) -> Contour:
     )
 
 
+def _ratings(nodule: ElementTree.Element) -> dict[str, str]:
+    return {one.tag.split("}")[-1]: (one.text or "").strip() for one in nodule.findall("{*}characteristics/*")}
+
+
 def parse(content: bytes, file: str) -> SeriesAnnotations | None:
     """`None` for XML that is not about a CT, such as LIDC's radiographs'."""
     try:
@@ -56,7 +61,7 @@ def parse(content: bytes, file: str) -> SeriesAnnotations | None:
         if not root.tag.endswith("LidcReadMessage"):
             return None
         annotations = [
-            Annotation(reader, [_contour(roi) for roi in nodule.findall("{*}roi")])
+            Annotation(reader, [_contour(roi) for roi in nodule.findall("{*}roi")], _ratings(nodule))
             for reader, session in enumerate(root.findall("{*}readingSession"))
             for nodule in session.findall("{*}unblindedReadNodule")
         ]

@@ -1,0 +1,86 @@
+"""From a scan to its nodules, with no prompt."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+from monai.inferers import Inferer
+from scipy import special
+
+from custom_nets.errors import InputError
+from custom_nets.finding.lungs import lungs_of
+from custom_nets.finding.second_look import SecondLook
+from custom_nets.finding.sweep import distinct, sweep
+from custom_nets.networks.precision import MixedPrecisionInferer, predictor
+from custom_nets.prompts.prompt import MAX_PROMPTS, Prompt, as_point, check_min_score
+from custom_nets.scan import Scan
+from custom_nets.segmentation.inferer import NoduleInferer, PaintingInferer
+from custom_nets.segmentation.nodule import Nodule, Nodules
+
+Segment = Callable[[Scan, Sequence[Prompt]], list[Nodule]]
+
+
+class NoLungError(InputError):
+    def __init__(self) -> None:
+        super().__init__("the scan shows no lung, so there is nowhere to look for nodules")
+
+
+@dataclass(frozen=True)
+class NoduleFinder:
+    """Sweeps the lungs for candidates, and scores each.
+
+    Attributes:
+        min_score: the lowest score that is reported.
+        candidates: how many of the sweep's hottest places are scored, besides all that it believes in.
+        second_look: without it, a score is the sweep's own belief.
+    """
+
+    min_score: float = 0.5
+    candidates: int = 40
+    second_look: SecondLook | None = None
+    view_inferer: Inferer = field(default_factory=MixedPrecisionInferer)
+
+    def __post_init__(self) -> None:
+        check_min_score(self.min_score)
+
+    def prompts(self, scan: Scan, network: torch.nn.Module) -> list[Prompt]:
+        """Best first."""
+        lungs = lungs_of(scan)
+        if not lungs.air.any():
+            raise NoLungError
+        found = sweep(scan, lungs, predictor(network, self.view_inferer), self.candidates)
+        if self.second_look is not None:
+            found = distinct(sorted(self.second_look(scan, found), key=lambda one: -one.logit))
+        prompts = [
+            Prompt(as_point(one.point_lps), str(n), size_mm=one.length_mm, score=float(special.expit(one.logit)))
+            for n, one in enumerate(found, start=1)
+        ]
+        return [prompt for prompt in prompts if (prompt.score or 0) >= self.min_score]
+
+    def nodules(self, scan: Scan, network: torch.nn.Module, segment: Segment) -> list[Nodule]:
+        """Each finding with the outline that `segment` gives it, numbered from the best score down."""
+        prompts = self.prompts(scan, network)
+        if len(prompts) > MAX_PROMPTS:
+            raise InputError(f"the scan has more than {MAX_PROMPTS} findings, which is the limit: raise --min-score")
+        nodules = segment(scan, prompts)
+        return renumbered([nodule for nodule in nodules if nodule.mask is not None])
+
+
+def renumbered(nodules: list[Nodule]) -> list[Nodule]:
+    return [replace(nodule, prompt=replace(nodule.prompt, id=str(n))) for n, nodule in enumerate(nodules, start=1)]
+
+
+class FindingInferer(PaintingInferer):
+    """The finder bundle's inferer. Its `network` sweeps, and `outliner` outlines what is found with `outline_network`."""
+
+    def __init__(self, finder: NoduleFinder, outliner: NoduleInferer, outline_network: torch.nn.Module) -> None:
+        self.finder, self.outliner, self.outline_network = finder, outliner, outline_network
+
+    def outline(self, inputs: torch.Tensor, network: Any) -> Nodules:
+        return Nodules(tuple(self.finder.nodules(Scan.from_tensor(inputs), network, self._segment)))
+
+    def _segment(self, scan: Scan, prompts: Sequence[Prompt]) -> list[Nodule]:
+        return self.outliner.segment(scan, prompts, self.outline_network)
