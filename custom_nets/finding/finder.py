@@ -74,7 +74,7 @@ def renumbered(nodules: list[Nodule]) -> list[Nodule]:
 
 
 class FindingInferer(PaintingInferer):
-    """The finder bundle's inferer. Its `network` sweeps, and `outliner` outlines what is found with `outline_network`."""
+    """The finder bundle's inferer. Its `network` sweeps, and `outliner` draws with `outline_network`."""
 
     def __init__(self, finder: NoduleFinder, outliner: NoduleInferer, outline_network: torch.nn.Module) -> None:
         self.finder, self.outliner, self.outline_network = finder, outliner, outline_network

@@ -39,7 +39,7 @@ class Candidate:
 def sweep(scan: Scan, lungs: Lungs, predict: Predict, count: int) -> list[Candidate]:
     """The places in the lungs that may be nodules or masses, hottest first, and one for each.
 
-    These are the `count` hottest of the fine pass, a quarter as many of the coarse one, and all that either believes in.
+    These are the `count` hottest of the fine pass, a quarter as many of the coarse one, and any above logit 0.
     """
     found = []
     for zoom, margin_mm, wanted in ((NODULES, 8.0, count), (MASSES, 35.0, count // 4)):

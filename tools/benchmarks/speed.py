@@ -73,7 +73,7 @@ class Benchmark:
             shutil.rmtree(self.out / "cohort", ignore_errors=True)
             jobs = read_cohort(self.out / "cohort.csv", 0)
             for result in Batch(jobs, model, self.out / "cohort")(jobs):
-                assert result[0]["status"] != "error"
+                assert not isinstance(result, Exception)
 
         calls: dict[str, Callable[[], object]] = {
             name: partial(ours, Segmenter(name, device="cpu")) for name in BUNDLES

@@ -43,7 +43,8 @@ class Job:
         listed: its path as the list gives it.
         rows: the user's own cells in each of its rows, by the row's number among them, from 1.
         prompt_rows: the number of each prompt's first row.
-        finds: the list has no column for points or masks, so the finder looks for the nodules.
+        finds: the list gives no points or masks, so the finder looks for the nodules.
+        patient, date: if the list has both columns.
     """
 
     image: Path
@@ -55,6 +56,8 @@ class Job:
     masks: list[MaskFile] = field(default_factory=list)
     rows: dict[int, dict[str, str]] = field(default_factory=dict)
     finds: bool = False
+    patient: str = ""
+    date: str = ""
 
     @property
     def source(self) -> Source:
@@ -122,7 +125,11 @@ def _table(path: Path, frame: str, structure: str) -> list[Job]:
         job = Job(image, _listed(rows[0]), series, frame_of(rows, frame))
         job.rows = {number: _own_cells(row) for number, row in enumerate(rows, start=1)}
         jobs.append(job)
-        if not any(set(layout) <= rows[0].cells.keys() for layout in GIVEN):
+        if {"patient", "date"} <= rows[0].cells.keys():
+            job.patient, job.date = _agreed(rows, "patient"), _agreed(rows, "date")
+        # Of a patient's scans, those after the first need no point.
+        blank = job.patient and not any(has_point(row) or row.text("mask") or CENTRE[0] in row.cells for row in rows)
+        if blank or not any(set(layout) <= rows[0].cells.keys() for layout in GIVEN):
             job.finds = True
             continue
         numbers = {row.where: number for number, row in enumerate(rows, start=1)}
@@ -140,6 +147,13 @@ def _table(path: Path, frame: str, structure: str) -> list[Job]:
             for key, ((number, row), *others) in wanted.items()
         ]
     return jobs
+
+
+def _agreed(rows: list[Row], column: str) -> str:
+    first = next((row for row in rows if row.text(column)), rows[0])
+    if other := next((row for row in rows if row.text(column) not in ("", first.text(column))), None):
+        raise InputError(f"{other.where}: the scan has another {column} than in {first.where}")
+    return first.text(column)
 
 
 def _listed(row: Row) -> str:

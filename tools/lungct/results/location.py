@@ -105,7 +105,7 @@ class Locator:
         return self.lungs.grid.to_world(np.argwhere(dilate(filled) & ~filled & (self.lungs.hu > AERATED_HU)))
 
     def _pleura_mm(self, mask: Patch) -> float | None:
-        """Rays go from the outline to the nearest cells of the wall, and the scan's own voxels say where they reach it."""
+        """Rays go from the outline to the wall's nearest cells. The scan's own voxels say where they reach it."""
         grid, wall = self.scan.grid, self._wall_lps
         if not len(wall):
             return None

@@ -50,7 +50,7 @@ def merge(
     deleted: Sequence[Finding] = (),
 ) -> Merged:
     """What a person `deleted` comes back only if they point at it again."""
-    again = pair(deleted, fresh, grid)
+    again, fresh = pair(deleted, fresh, grid), list(fresh)
     if run.automatic:
         fresh = [finding for index, finding in enumerate(fresh) if index not in again.values()]
     else:
@@ -65,6 +65,8 @@ def merge(
             taken.add(twins.get(index))
         elif not (run.listed and old.listed) and holds_work(old):
             superseded |= not (twin and _covers(twin, old))
+        if twin and old.track and not twin.track:  # It is still the nodule that was followed.
+            fresh[twins[index]] = replace(twin, id=old.id, track=old.track, absent=old.absent and not twin.mask)
     others = [clear_of(finding, kept) for index, finding in enumerate(fresh) if index not in taken]
     others = [finding for finding in others if finding.mask or not finding.found]
     return Merged(distinct([*kept, *others]), tuple(kept), superseded, tuple(deleted))
@@ -97,7 +99,7 @@ def _stays(old: Finding, twin: Finding | None, run: Run, importing: bool) -> boo
     if run.listed and old.listed:
         return False
     if (old.found or old.track) and not holds_work(old):  # One more click does not undo a search.
-        return twin is None and not (run.finding and old.found)
+        return twin is None and (bool(old.track) or not run.finding)
     if old.made_by == "import":
         return listed or not importing
     if listed:  # Any click of theirs that found something counts, unless the list now has it too.

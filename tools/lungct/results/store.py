@@ -6,7 +6,7 @@ import itertools
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +25,9 @@ from lungct.results.places import remember
 from lungct.results.scan_result import ScanResult
 
 logger = logging.getLogger(__name__)
+
+#: Gives the new result, and whether a copy of the old one must be kept because a person's work gave way.
+Revise = Callable[[ScanResult], tuple[ScanResult, bool]]
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,10 @@ def _label(folder: Path) -> _Label | None:
         return msgspec.json.decode((folder / RECORD).read_bytes(), type=_Label)
     except (OSError, msgspec.DecodeError):
         return None
+
+
+def _prior(earlier: ScanResult | None, identity: ScanIdentity, scan: Scan, start_over: bool) -> ScanResult:
+    return replace(earlier, scan=identity) if earlier and not start_over else ScanResult(identity, (), scan.info.notes)
 
 
 class ResultStore:
@@ -101,6 +108,23 @@ class ResultStore:
             start_over: keep nothing, except as a copy under `earlier`.
             search: the finder's, if the findings are its.
         """
+        run, kept = Run(listed=bool(request), finding=search is not None), list[Finding]()
+
+        def revise(prior: ScanResult) -> tuple[ScanResult, bool]:
+            fresh = [replace(finding, listed=run.listed) for finding in findings]
+            merged = merge([f.measured(scan) for f in prior.findings], fresh, scan.grid, run, prior.deleted)
+            kept.extend(merged.kept)
+            searched = search or (prior.search if not run.listed or any(f.found for f in kept) else None)
+            result = replace(prior, findings=merged.findings, deleted=merged.deleted, search=searched)
+            return replace(result, notes=(*notes, *scan.info.notes), request=request), merged.superseded
+
+        stored = self.update(source, scan, revise, start_over)
+        if not request and (names := ", ".join(finding.id for finding in kept if holds_work(finding))):
+            logger.warning("Kept the earlier work on nodule %s. To set it aside, use --start-over", names)
+        return stored
+
+    def update(self, source: Source, scan: Scan, revise: Revise, start_over: bool = False) -> Stored:
+        """Change the scan's result, or an empty one, while no other process can."""
         identity = ScanIdentity.of(scan, source)
         self._places.add(identity.place)
         for folder in self._candidates(source.name, identity):
@@ -110,22 +134,25 @@ class ResultStore:
                 earlier = None
                 if not is_free(folder) and not (earlier := self._open(folder, scan, identity, start_over)):
                     continue
-                prior = earlier if earlier and not start_over else ScanResult(identity, ())
-                fresh = [replace(finding, listed=bool(request)) for finding in findings]
-                run = Run(listed=bool(request), finding=search is not None)
-                merged = merge([f.measured(scan) for f in prior.findings], fresh, scan.grid, run, prior.deleted)
-                search = search or (prior.search if not request or any(f.found for f in merged.kept) else None)
-                all_notes = (*notes, *scan.info.notes)
-                result = ScanResult(
-                    identity, merged.findings, all_notes, (), request, search=search, deleted=merged.deleted
-                )
-                keep = merged.superseded or bool(start_over and earlier)
-                result = result.replacing(earlier, folder, scan, keep)
+                result, superseded = revise(_prior(earlier, identity, scan, start_over))
+                result = result.replacing(earlier, folder, scan, keep=superseded or bool(start_over and earlier))
             remember(source)
-            if not request and (names := ", ".join(f.id for f in merged.kept if holds_work(f))):
-                logger.warning("Kept the earlier work on nodule %s. To set it aside, use --start-over", names)
             return Stored(folder, result)
         raise AssertionError("there is always another suffix")
+
+    def peek(self, source: Source, scan: Scan, start_over: bool = False) -> ScanResult:
+        """What `update` would now start from. Nothing is written."""
+        stored = self.find(source, scan, start_over)
+        return _prior(stored and stored.result, ScanIdentity.of(scan, source), scan, start_over)
+
+    def find(self, source: Source, scan: Scan, start_over: bool = False) -> Stored | None:
+        identity = ScanIdentity.of(scan, source)
+        for folder in self._candidates(source.name, identity):
+            if is_free(folder):
+                break
+            if result := self._open(folder, scan, identity, start_over):
+                return Stored(folder, result)
+        return None
 
     def _may_hold(self, label: _Label | None, identity: ScanIdentity) -> bool:
         if label is None or (label.place != identity.place and label.place in self._places):

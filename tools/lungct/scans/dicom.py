@@ -45,11 +45,8 @@ def read_dicom(path: Path, series: str = "") -> Scan:
     along = (positions[-1] - positions[0]) / np.linalg.norm(positions[-1] - positions[0])
     shifted = bool(layout.places[:, :2].any())
     tilt = float(np.degrees(np.arccos(min(along @ plane.normal, 1)))) if shifted else 0.0
-    dates = (
-        images[0].text(keyword)[:8] for keyword in ("AcquisitionDate", "AcquisitionDateTime", "SeriesDate", "StudyDate")
-    )
     info = DicomInfo(
-        date=next(filter(None, dates), ""),
+        date=images[0].date,
         series_uid=images[0].text("SeriesInstanceUID"),
         notes=_notes(chosen, layout, tilt),
         gaps=tuple((levels[n], levels[n + 1]) for n in sorted({*layout.gaps, *chosen.stack.seams})),

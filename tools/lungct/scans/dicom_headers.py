@@ -88,6 +88,11 @@ class Image:
         return self.text("SOPClassUID") or str(self.header.file_meta.get("MediaStorageSOPClassUID") or "")
 
     @property
+    def date(self) -> str:
+        keywords = ("AcquisitionDate", "AcquisitionDateTime", "SeriesDate", "StudyDate")
+        return next(filter(None, (self.text(keyword)[:8] for keyword in keywords)), "")
+
+    @property
     def modality(self) -> str:
         stated = self.text("Modality").upper()
         return "CT" if stated in ("", "OT") and self.sop_class in CT_CLASSES else stated or "unknown"

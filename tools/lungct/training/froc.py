@@ -71,7 +71,7 @@ def sensitivities(scans: Sequence[Marked], rates: Sequence[float] = RATES) -> np
 
 
 def intervals(scans: Sequence[Marked], rates: Sequence[float] = RATES) -> np.ndarray:
-    """95% intervals, from drawing patients again. Those with a whole chest are drawn apart, so that each draw has some."""
+    """95% intervals, from drawing patients again. Whole chests are drawn apart, so that each draw has some."""
     patients: dict[tuple[bool, str], list[Marked]] = {}
     for one in scans:
         patients.setdefault((one.reference.chest, one.reference.patient), []).append(one)

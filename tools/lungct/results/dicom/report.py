@@ -25,10 +25,28 @@ MEASUREMENTS = {
     "volume_mm3": (CodedConcept("118565006", "SCT", "Volume"), CodedConcept("mm3", "UCUM", "cubic millimeter")),
     "long_axis_mm": (CodedConcept("103339001", "SCT", "Long axis"), MM),
     "short_axis_mm": (CodedConcept("103340004", "SCT", "Short axis"), MM),
+    "longest_mm": (CodedConcept("L0JK", "IBSI", "Maximum 3D diameter"), MM),
     "mean_hu": (
         CodedConcept("112031", "DCM", "Attenuation Coefficient"),
         CodedConcept("[hnsf'U]", "UCUM", "Hounsfield unit"),
     ),
+}
+LATERALITY = {"left": CodedConcept("7771000", "SCT", "Left"), "right": CodedConcept("24028007", "SCT", "Right")}
+ZONES = {
+    "upper": CodedConcept("281392002", "SCT", "Upper zone of lung"),
+    "middle": CodedConcept("281393007", "SCT", "Middle zone of lung"),
+    "lower": CodedConcept("281394001", "SCT", "Lower zone of lung"),
+}
+OPACITY, CALCIUM = (
+    CodedConcept("112027", "DCM", "Opacity Descriptor"),
+    CodedConcept("111009", "DCM", "Calcification Type"),
+)
+QUALITIES = {
+    ("type", "solid"): (OPACITY, CodedConcept("RID50151", "RADLEX", "solid pulmonary nodule")),
+    ("type", "part solid"): (OPACITY, CodedConcept("RID50152", "RADLEX", "part-solid pulmonary nodule")),
+    ("type", "ground glass"): (OPACITY, CodedConcept("RID50153", "RADLEX", "non-solid pulmonary nodule")),
+    ("calcified", "yes"): (CALCIUM, CodedConcept("237897009", "SCT", "Calcified")),
+    ("calcified", "no"): (CALCIUM, CodedConcept("17589002", "SCT", "Non-calcified")),
 }
 
 
@@ -77,7 +95,10 @@ def _group(
             seg.SOPClassUID, seg.SOPInstanceUID, segment.number, source_series=series
         ),
         finding_type=NODULE,
-        finding_sites=[hd.sr.FindingSite(LUNG)],
+        finding_sites=[hd.sr.FindingSite(LUNG, LATERALITY.get(row["side"]), ZONES.get(row["lung_third"]))],
+        qualitative_evaluations=[
+            hd.sr.QualitativeEvaluation(*pair) for (column, value), pair in QUALITIES.items() if row[column] == value
+        ],
         measurements=list(measurements.values()),
     )
     # An extension of the template, which highdicom's constructor refuses: a second group would list the nodule twice.

@@ -1,0 +1,1 @@
+"""Following nodules from one of a patient's scans to the next."""
