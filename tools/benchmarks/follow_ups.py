@@ -76,10 +76,13 @@ def plant(scan: Scan, donors: Sequence[Example], random: np.random.RandomState, 
     """Unchanged, grown, gone and new nodules. Some have a neighbour 10 mm from their centre."""
     lungs, planted = lungs_of(scan), list[Planted]()
     points = lungs.grid.to_world(np.argwhere(~dilate(~lungs.filled) & (ndimage.uniform_filter(lungs.hu, 3) < -680)))
+    points = points[
+        np.abs(points[:, 0] - (points[:, 0].min() + points[:, 0].max()) / 2) > 22
+    ]  # Not in the trachea or a main bronchus.
     small = [donor for donor in donors if donor.length_mm < 8]
     fates = [(1, 1), (1, 1.5), (1, 1), (1, 1.5), (1, 0), (1, 1), (0, 1)]
     for point in points[random.permutation(len(points))[:2000]] + random.uniform(-2, 2, 3):
-        if len(planted) < count and all(np.linalg.norm(point - other.point_lps) > 42 for other in planted):
+        if len(planted) < count and all(np.linalg.norm(point - other.point_lps) > 36 for other in planted):
             direction = random.normal(size=3)
             beside = point + 10 * direction / np.linalg.norm(direction)
             crowded = bool(random.rand() < 0.25 and np.linalg.norm(points - beside, axis=1).min() < 4)

@@ -72,9 +72,7 @@ def figures(rows: list[Row]) -> dict[str, str]:
         'And without "review"': share([row["wrong"] and row["status"] == "ok" for row in seen]),
         "Unchanged, called grown or shrunk": share([row["verdict"] in ("grown", "shrunk") for row in same]),
         "50% larger, called grown": share([row["verdict"] == "grown" for row in grown]),
-        "The same, on slices of up to 1.25 mm": share(
-            [r["verdict"] == "grown" for r in grown if max(r["slices_mm"]) < 2]
-        ),
+        "The same, from 80 mm³": share([r["verdict"] == "grown" for r in grown if r["volume_before_mm3"] >= 80]),
         "Removed, called gone": share([row["verdict"] == "gone" for row in gone]),
         "Still there, called gone": share([row["verdict"] == "gone" for row in same + grown]),
         "Added, and found": share([bool(row["verdict"]) for row in rows if not row["volumes"][0]]),

@@ -20,6 +20,7 @@ LUNG_HU, CALCIUM_HU = -850.0, 350.0
 BLUR_MM, BLUR_VOXELS = 0.7, 0.4
 #: A nodule is solid from this share of its volume, and ground glass up to that, unless one solid piece is this large.
 SOLID_FROM, GROUND_GLASS_TO, SOLID_PIECE_MM3 = 0.6, 0.1, 60.0
+SMALL_MM3 = 500.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,3 +57,21 @@ def density(mask: Patch, scan: Scan) -> Density:
     mixed: Type = "part solid" if share > GROUND_GLASS_TO or piece_mm3 >= SOLID_PIECE_MM3 else "ground glass"
     calcified = bool(np.percentile(hu[core], 90) >= CALCIUM_HU)
     return Density(solid, largest, "solid" if share >= SOLID_FROM else mixed, calcified)
+
+
+def tissue_mm3(mask: Patch, scan: Scan) -> float | None:
+    """The solid tissue that would give the density in and around a small nodule, above that of the lung.
+
+    Blur spreads density but keeps its sum, so this depends less on the slices, and on the outline, than a volume does.
+    """
+    if mask.values.sum() * scan.grid.voxel_mm3 > SMALL_MM3:
+        return None
+    region = scan.grid.widen(mask.region, 7)
+    hu, sigma = scan.tissue_hu(region), np.maximum(2 / scan.grid.spacing_mm, 0.4)
+    near = ndimage.gaussian_filter(mask.on(region).astype(np.float32), sigma, mode="constant", truncate=3)
+    near = np.minimum(4 * near / near.max(), 1)
+    lung = hu[(near < 0.5) & (hu < -600)]
+    if lung.size < 0.3 * hu.size:
+        return None
+    lung_hu = np.median(lung)
+    return float(((hu - lung_hu) * near).sum() * scan.grid.voxel_mm3 / (40 - lung_hu))

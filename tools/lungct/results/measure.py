@@ -10,7 +10,7 @@ from scipy import ndimage, spatial
 from custom_nets.geometry import Grid, Patch, to_lps_order
 from custom_nets.prompts.prompt import Point, as_point
 from custom_nets.scan import Scan
-from lungct.results.density import Type, density
+from lungct.results.density import Type, density, tissue_mm3
 
 #: The short axis is searched for in steps of this share of the long one.
 CHORD_STEP = 1 / 200
@@ -37,6 +37,7 @@ class Measurements:
     solid_diameter_mm: float | None = None
     type: Type | None = None
     calcified: bool | None = None
+    tissue_mm3: float | None = None
 
 
 def measure(mask: Patch, scan: Scan) -> Measurements:
@@ -59,6 +60,7 @@ def measure(mask: Patch, scan: Scan) -> Measurements:
         solid_diameter_mm=longest_mm if dense.largest.sum() == hu.size else longest_diameter_mm(dense.largest, part),
         type=dense.type,
         calcified=dense.calcified,
+        tissue_mm3=tissue_mm3(mask, scan),
     )
 
 

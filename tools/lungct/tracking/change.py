@@ -25,19 +25,21 @@ QUANTITIES = {"volume": "mm3", "long_axis": "mm", "mean_diameter": "mm", "solid_
 STALE = "the mask was edited after it was measured: run `nodules measure` on it"
 #: NELSON's and the British Thoracic Society's least change in volume.
 RULE = 0.25
-#: A change beyond this many standard deviations is seen in 2 of 100 unchanged nodules.
-DEVIATIONS = 2.33
+#: Standard deviations in the 95% limits of agreement.
+DEVIATIONS = 1.96
+#: The least change in a small nodule's `tissue_mm3` that bears out a change in a model's outlines, as a log.
+TISSUE = 0.1
 
 
 def slice_mm(scan: ScanIdentity) -> float:
     return max(float(scan.grid.spacing_mm.max()), scan.protocol.thickness_mm)
 
 
-def spread(volume_mm3: float, slices_mm: tuple[float, float], subsolid: bool) -> float:
+def spread(volume_mm3: float, slices_mm: tuple[float, float]) -> float:
     """The standard deviation of the log of an unchanged nodule's ratio of volumes. See docs/tracking.md."""
     diameter_mm = (6 * volume_mm3 / math.pi) ** (1 / 3)
     coarse, apart = max(*slices_mm, 1.0), abs(slices_mm[1] - slices_mm[0])
-    return math.hypot(0.04, 0.15 * coarse / diameter_mm, 0.2 * apart / diameter_mm, 0.05 * subsolid)
+    return math.hypot(0.02, (0.25 + 0.14 * coarse) / diameter_mm, 0.4 * apart / diameter_mm)
 
 
 def doubling_time_days(before_mm3: float, after_mm3: float, days: float) -> float | None:
@@ -77,7 +79,7 @@ def change(
     old, new = _side(before), _side(after)
     sides = {"before": old, "after": new}
     doubts = [f"{when}: {side['note'] or side['status']}" for when, side in sides.items() if side["status"] != "ok"]
-    if old["side"] and new["side"] and old["side"] != new["side"]:
+    if old["side"] and new["side"] and old["side"] != new["side"] and not (before and before.track):
         doubts.append("the two outlines are in different lungs")
     row: Cells = {**dict.fromkeys(COLUMNS), "id": old["id"] or new["id"], "days": days, "verdict": "unsure"}
     row |= {name: new[name] or old[name] for name in ("side", "lung_third")}
@@ -89,28 +91,40 @@ def change(
             row[f"{quantity}_change_{unit}"] = round(second - first, 1)
     warnings = protocol_warnings(*scans)
     if before and after and old["volume_mm3"] and new["volume_mm3"]:
-        subsolid = "solid" not in (old["type"], new["type"])
-        row |= _verdict(old["volume_mm3"], new["volume_mm3"], (slice_mm(scans[0]), slice_mm(scans[1])), subsolid, days)
+        verdict = _verdict(old["volume_mm3"], new["volume_mm3"], (slice_mm(scans[0]), slice_mm(scans[1])), days)
+        if not _borne_out(before, after, verdict["verdict"]):
+            verdict = {name: value for name, value in verdict.items() if name.endswith("percent")}
+            doubts.append("the outlines differ in size, but the density in and around them does not")
+        row |= verdict
         if maker(before) != maker(after):
             warnings.append("the outlines have different makers, which can look like change")
     elif old["volume_mm3"] and after and after.absent:
         row["verdict"] = "gone"
     elif new["volume_mm3"] and before and before.absent:
         row["verdict"] = "new"
-    status = "unmatched" if row["verdict"] == "unsure" else "review" if doubts else "ok"
+    unmatched = row["verdict"] == "unsure" and row["volume_change_mm3"] is None
+    status = "unmatched" if unmatched else "review" if doubts else "ok"
     return {**row, "status": status, "note": "; ".join([*doubts, *warnings])}
 
 
-def _verdict(first: float, second: float, slices_mm: tuple[float, float], subsolid: bool, days: float) -> Cells:
-    deviation, ratio = spread(math.sqrt(first * second), slices_mm, subsolid), second / first
+def _borne_out(before: Finding, after: Finding, verdict: str) -> bool:
+    """A person's outlines, and those that they accepted, are taken at their word."""
+    first, second = ((f.measurements and f.measurements.tissue_mm3) or 0 for f in (before, after))
+    checked = all(finding.made_by != "model" or finding.decision for finding in (before, after))
+    if verdict == "stable" or checked or min(first, second) <= 0:
+        return True
+    return math.log(second / first) * (1 if verdict == "grown" else -1) > TISSUE
+
+
+def _verdict(first: float, second: float, slices_mm: tuple[float, float], days: float) -> Cells:
+    deviation, ratio = spread(math.sqrt(first * second), slices_mm), second / first
     noise = math.exp(DEVIATIONS * deviation)
     limit = max(1 + RULE, noise)
     row = {"volume_change_percent": round(100 * (ratio - 1), 1), "growth_limit_percent": round(100 * (limit - 1), 1)}
     if ratio <= limit:
         return {**row, "verdict": "shrunk" if ratio < min(1 - RULE, 1 / noise) else "stable"}
-    margin = math.exp(1.96 * deviation)
     times = {
         f"doubling_time{name}_days": doubling_time_days(first, second * factor, days)
-        for name, factor in (("", 1), ("_low", margin), ("_high", 1 / margin))
+        for name, factor in (("", 1), ("_low", noise), ("_high", 1 / noise))
     }
     return {**row, "verdict": "grown", **{name: value and round(value, 1) for name, value in times.items()}}
