@@ -116,9 +116,9 @@ def _rows(lines: Iterable[tuple[int, list[str]]], titles: list[str], path: PathL
     repeated = sorted({name for name in header if name and header.count(name) > 1})
     if repeated:
         raise InputError(f"{path} has more than one column named {repeated[0]}")
-    rows, titles = [], [_as_text(title) for title in titles]
+    rows, titles = [], [as_text(title) for title in titles]
     for number, cells in lines:
-        cells = [_as_text(cell) for cell in cells] + [""] * (len(header) - len(cells))
+        cells = [as_text(cell) for cell in cells] + [""] * (len(header) - len(cells))
         if any(cells[len(header) :]):
             raise InputError(
                 f"{path}, line {number}: {len(cells)} cells under {len(header)} columns. "
@@ -142,12 +142,12 @@ def _looks_like_formula(text: str) -> bool:
     return text.startswith(FORMULA_STARTS) or text.lstrip().startswith(FORMULA_STARTS)
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
     cell = cell.replace("\N{NO-BREAK SPACE}", " ").strip()
     return cell.removeprefix("'").strip() if _looks_like_formula(cell) else cell
 
 
-def _as_cell(value: Any) -> Any:
+def as_cell(value: Any) -> Any:
     if isinstance(value, str) and _looks_like_formula(value):
         return "'" + value
     return "" if isinstance(value, float) and math.isnan(value) else value
@@ -157,5 +157,5 @@ def write_table(path: PathLike, columns: Sequence[str], rows: Iterable[Mapping[s
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(map(_as_cell, columns))
-        writer.writerows([_as_cell(row.get(column)) for column in columns] for row in rows)
+        writer.writerow(map(as_cell, columns))
+        writer.writerows([as_cell(row.get(column)) for column in columns] for row in rows)

@@ -21,7 +21,7 @@ import custom_nets
 from custom_nets.errors import InputError, find_user_error, with_notes
 from custom_nets.scan import Scan
 from lungct.distributed import gather, rank, world_size
-from lungct.own_files import OwnFile
+from lungct.results.cohort_table import cohort_table
 from lungct.results.identity import digest
 from lungct.results.imports import import_outlines, scored
 from lungct.results.scan_result import ScanResult
@@ -136,7 +136,7 @@ def _work(jobs: Sequence[Job], segmenter: Segmenter, args: Namespace) -> tuple[d
 
 
 def run(args: Namespace) -> int:
-    table = OwnFile(args.out / "nodules.csv", "image,folder,id,status,")
+    table = cohort_table(args.out)
     if table.path.resolve() == args.list.resolve():
         raise InputError(f"the results' table would overwrite {args.list}: choose another --out")
     table.check()

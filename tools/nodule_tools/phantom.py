@@ -54,6 +54,14 @@ def finish(hu: np.ndarray, grid: Grid, random: np.random.Generator) -> Scan:
     return Scan(np.rint(hu).astype(np.int16), grid.affine_lps)
 
 
+def crop() -> Scan:
+    """One nodule in plain lung, around the origin."""
+    grid = Grid.centred((40, 40, 40), (0, 0, 0), np.eye(3))
+    hu = np.full(grid.shape, LUNG_HU, dtype=np.float32)
+    blend(hu, grid, (0, 0, 0), (9, 9, 9), TISSUE_HU)
+    return finish(hu, grid, np.random.default_rng(0))
+
+
 def chest(lesions: Sequence[Lesion] = LESIONS, seed: int = 0) -> Scan:
     grid, random = Grid.centred((400, 280, 80), (0, 0, 0), np.diag([0.75, 0.75, 1.25])), np.random.default_rng(seed)
     x, y, _ = grid.to_world(np.moveaxis(np.indices((*grid.shape[:2], 1)), 0, -1)).transpose(3, 0, 1, 2)

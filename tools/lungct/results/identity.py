@@ -22,14 +22,15 @@ def digest(*things: object) -> str:
 
 @dataclass(frozen=True)
 class Source:
-    """Where a scan is read from."""
+    """Where a scan is read from. `folder` is the name of its result's, if that is known."""
 
     path: PathLike
     series: str = ""
+    folder: str = ""
 
     @property
     def name(self) -> str:
-        return scan_name(self.path)
+        return self.folder or scan_name(self.path)
 
     @property
     def place(self) -> str:

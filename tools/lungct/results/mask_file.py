@@ -14,6 +14,7 @@ import numpy as np
 
 from custom_nets.geometry import RAS_LPS, Grid, Patch
 from custom_nets.segmentation.painting import paint
+from lungct.scans.inflate import inflater
 
 GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
 
@@ -72,7 +73,7 @@ def _gzipped(pieces: Iterable[bytes], empty: bytes, level: int) -> Iterator[byte
     yield GZIP_HEADER
     for data in pieces:
         yield empty_deflated if data is empty else deflate(data)
-        checksum, size = zlib.crc32(data, checksum), size + len(data)
+        checksum, size = inflater.crc32(data, checksum), size + len(data)
     yield compressor.flush() + struct.pack("<II", checksum, size % 2**32)
 
 

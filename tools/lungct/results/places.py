@@ -19,11 +19,13 @@ def _folder() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state", "lung-nodules")
 
 
-def remember(source: Source) -> None:
+def remember(source: Source, place: str = "") -> None:
     """Where that folder cannot be written, as in some containers, the viewer asks for the scan instead."""
     with suppress(OSError, RuntimeError, InputError):
         _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_json(_folder() / f"{source.place}.json", [str(Path(source.path).resolve()), source.series])
+        write_json(
+            _folder() / f"{Path(place or source.place).name}.json", [str(Path(source.path).resolve()), source.series]
+        )
 
 
 def recall(place: str) -> Source | None:

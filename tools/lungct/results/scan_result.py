@@ -9,6 +9,7 @@ import shutil
 import zlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
@@ -40,7 +41,7 @@ class ScanResult:
         file_notes: why a file is missing.
         request: a digest of the work that a cohort asked for, by which it resumes.
         files: the digest of each of the folder's files, by which a person's changes are noticed.
-        outdated: the digests of the files that a save was replacing when it was killed.
+        outdated: the digests of the files that are older than the record, until a save has replaced them.
         search: the finder's, if it has searched the scan.
         deleted: findings that a person removed, which neither the finder nor a cohort's list brings back.
     """
@@ -112,31 +113,56 @@ class ScanResult:
                 raise InputError(f"{folder} has been changed since this result was loaded: load it again")
             return replace(self, scan=replace(self.scan, content=content)).replacing(earlier, folder, scan)
 
+    def recorded(self, folder: Path) -> ScanResult:
+        """Write the record alone, which takes a few milliseconds, into a locked folder. It marks the files as old."""
+        if self.format < FORMAT:
+            logger.warning("The earlier files are kept in %s", keep_earlier(folder))
+        result = replace(self, outdated={name: self.outdated.get(name, "") for name in FILES}, format=FORMAT)
+        result._write(folder / RECORD)
+        return result
+
+    @classmethod
+    def complete(cls, folder: Path, scan: Scan) -> ScanResult | None:
+        """Make the files of a result that was `recorded`, holding up no further change. After one, it returns `None`."""
+        stamps = [file_digest(folder / name) for name in (RECORD, MASK)]
+        result = cls.load(folder)
+        with TemporaryDirectory(prefix=".making-", dir=folder, ignore_cleanup_errors=True) as staging:
+            made = result._made(Path(staging), scan)
+            with locked(folder):
+                if stamps != [file_digest(folder / name) for name in (RECORD, MASK)]:
+                    return None
+                return made._moved_in(result, folder, Path(staging), keep=False)
+
     def replacing(self, earlier: ScanResult | None, folder: Path, scan: Scan, keep: bool = False) -> ScanResult:
         """`save`, for a caller that has locked the folder and loaded what is in it. `keep` keeps a copy of that."""
         staging = folder / ".partial"
         shutil.rmtree(staging, ignore_errors=True)  # Left by a kill.
         try:
             staging.mkdir()
-            findings = [finding.measured(scan) for finding in self.findings]
-            pictured, file_notes = write_files(staging, scan, findings, self.notes, self.search)
-            present = {name: file_digest(folder / name) for name in FILES}
-            if earlier and present[MASK] and present[MASK] == earlier.files.get(MASK):
-                if not same_grid(folder / MASK, staging / MASK):  # An editor has cropped or turned it.
-                    keep = True
-                elif _same_labels(earlier, self):  # It may be a person's, with their program's header.
-                    shutil.copyfile(folder / MASK, staging / MASK)
-            files = {name: file_digest(staging / name) for name in FILES if (staging / name).exists()}
-            result = replace(self, findings=pictured, file_notes=file_notes, files=files, outdated={}, format=FORMAT)
-            # The record goes in first. Until it is written again, it says which of the other files are the old ones.
-            replace(result, outdated=present)._write(staging / RECORD)
-            changed = earlier._changed(folder) if earlier else any(present.values())
-            if keep or changed or (earlier and earlier.format < FORMAT):
-                logger.warning("The earlier files are kept in %s", keep_earlier(folder))
-            move_in(staging, folder, (RECORD, *FILES))
-            result._write(folder / RECORD)
+            return self._made(staging, scan)._moved_in(earlier, folder, staging, keep)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
+
+    def _made(self, staging: Path, scan: Scan) -> ScanResult:
+        findings = [finding.measured(scan) for finding in self.findings]
+        pictured, file_notes = write_files(staging, scan, findings, self.notes, self.search)
+        return replace(self, findings=pictured, file_notes=file_notes, outdated={}, format=FORMAT)
+
+    def _moved_in(self, earlier: ScanResult | None, folder: Path, staging: Path, keep: bool) -> ScanResult:
+        present = {name: file_digest(folder / name) for name in FILES}
+        if earlier and present[MASK] and present[MASK] == earlier.files.get(MASK):
+            if not same_grid(folder / MASK, staging / MASK):  # An editor has cropped or turned it.
+                keep = True
+            elif not earlier.outdated and _same_labels(earlier, self):  # It may have a person's program's header.
+                shutil.copyfile(folder / MASK, staging / MASK)
+        result = replace(self, files={n: file_digest(staging / n) for n in FILES if (staging / n).exists()})
+        # The record goes in first. Until it is written again, it says which of the other files are the old ones.
+        replace(result, outdated=present)._write(staging / RECORD)
+        changed = earlier._changed(folder) if earlier else any(present.values())
+        if keep or changed or (earlier and earlier.format < FORMAT):
+            logger.warning("The earlier files are kept in %s", keep_earlier(folder))
+        move_in(staging, folder, (RECORD, *FILES))
+        result._write(folder / RECORD)
         return result
 
     def _changed(self, folder: Path, names: tuple[str, ...] = FILES) -> list[str]:

@@ -123,9 +123,22 @@ class ResultStore:
             logger.warning("Kept the earlier work on nodule %s. To set it aside, use --start-over", names)
         return stored
 
-    def update(self, source: Source, scan: Scan, revise: Revise, start_over: bool = False) -> Stored:
-        """Change the scan's result, or an empty one, while no other process can."""
-        identity = ScanIdentity.of(scan, source)
+    def update(
+        self,
+        source: Source,
+        scan: Scan,
+        revise: Revise,
+        start_over: bool = False,
+        identity: ScanIdentity | None = None,
+        files: bool = True,
+    ) -> Stored:
+        """Change the scan's result, or an empty one, while no other process can.
+
+        Args:
+            identity: the scan's, if it is known already.
+            files: with `False` only the record is written, and `ScanResult.complete` makes the rest.
+        """
+        identity = identity or ScanIdentity.of(scan, source)
         self._places.add(identity.place)
         for folder in self._candidates(source.name, identity):
             if not (is_free(folder) or self._may_hold(_label(folder), identity)):
@@ -135,7 +148,8 @@ class ResultStore:
                 if not is_free(folder) and not (earlier := self._open(folder, scan, identity, start_over)):
                     continue
                 result, superseded = revise(_prior(earlier, identity, scan, start_over))
-                result = result.replacing(earlier, folder, scan, keep=superseded or bool(start_over and earlier))
+                keep = superseded or bool(start_over and earlier)
+                result = result.replacing(earlier, folder, scan, keep) if files else result.recorded(folder)
             remember(source)
             return Stored(folder, result)
         raise AssertionError("there is always another suffix")
@@ -145,8 +159,10 @@ class ResultStore:
         stored = self.find(source, scan, start_over)
         return _prior(stored and stored.result, ScanIdentity.of(scan, source), scan, start_over)
 
-    def find(self, source: Source, scan: Scan, start_over: bool = False) -> Stored | None:
-        identity = ScanIdentity.of(scan, source)
+    def find(
+        self, source: Source, scan: Scan, start_over: bool = False, identity: ScanIdentity | None = None
+    ) -> Stored | None:
+        identity = identity or ScanIdentity.of(scan, source)
         for folder in self._candidates(source.name, identity):
             if is_free(folder):
                 break

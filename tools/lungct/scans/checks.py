@@ -18,6 +18,14 @@ LUNG_BELOW_HU = -700
 MAX_LUNGS_WIDTH_MM, MIN_LUNGS_HEIGHT = 380, 0.55
 
 
+class SeriesChoiceError(InputError):
+    """A folder holds several scans. `options` describes each by its label, in words that may identify a patient."""
+
+    def __init__(self, message: str, options: dict[str, str]) -> None:
+        super().__init__(message)
+        self.options = options
+
+
 def check_shape(shape: Sequence[int], name: object) -> None:
     """Refuse a header before its voxels are read."""
     size = " x ".join(map(str, shape))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -60,7 +61,8 @@ class DicomInfo(ScanInfo):
         return any(any(image.shift) for image in self.images)
 
     def nearest(self, k: float) -> SourceImage:
-        return min(self.images, key=lambda image: abs(image.k - k))
+        after = bisect.bisect(self.images, k, key=lambda image: image.k)
+        return min(self.images[max(after - 1, 0) : after + 1], key=lambda image: abs(image.k - k))
 
     def is_real(self, k: int) -> bool:
         """False for a slice of the grid that is interpolated between two real ones."""

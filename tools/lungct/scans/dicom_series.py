@@ -12,6 +12,7 @@ from string import ascii_lowercase
 from pydicom.uid import SecondaryCaptureImageStorage
 
 from custom_nets.errors import InputError
+from lungct.scans.checks import SeriesChoiceError
 from lungct.scans.dicom_headers import CT_CLASSES, Image, Plane, Slice, read_header
 from lungct.scans.dicom_phases import MIN_PASS, Stack, split_phases
 
@@ -218,8 +219,9 @@ def _choice(path: Path, wanted: str, matches: int, found: Sequence[Series]) -> I
     problem = f"{matches} phases or stacks in one series" if phases else f"{matches} CT series"
     shown, more = found[:20], f"; and {len(found) - 20} more" * (len(found) > 20)
     choices = "; ".join(f"{series.label} ({_extent(series.stack)})" for series in shown)
-    error = InputError(
-        f"{path} holds {problem if matches else 'no such CT series'}. Pick one with --series: {choices}{more}"
+    error = SeriesChoiceError(
+        f"{path} holds {problem if matches else 'no such CT series'}. Pick one with --series: {choices}{more}",
+        {s.label: f"{s.first.text('SeriesDescription')} ({_extent(s.stack)})".strip() for s in found},
     )
     named = [
         f"{s.label} is {s.first.text('SeriesDescription')!r}, UID {s.first.text('SeriesInstanceUID')}" for s in shown

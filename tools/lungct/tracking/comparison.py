@@ -16,7 +16,7 @@ from lungct.results.folder import RECORD
 from lungct.results.pages import render
 from lungct.results.scan_result import ScanResult
 from lungct.results.table import Cells
-from lungct.tables import write_table
+from lungct.tables import read_table, write_table
 from lungct.tracking.change import COLUMNS, change, maker
 from lungct.tracking.course import FOLDER, Course, list_courses
 from lungct.tracking.plot import Plot, volume_plot
@@ -97,20 +97,27 @@ class ComparisonFiles:
         with self.page.writing() as path:
             write_text(path, page)
 
-    def write_tracked(self, failures: Sequence[Cells] = ()) -> None:
-        """Every patient that was tracked into the folder, as their results now are. Of several, each gets a page."""
+    def write_tracked(self, failures: Sequence[Cells] = (), changed: str = "") -> None:
+        """Every patient that was tracked into the folder, as their results now are. Of several, each gets a page.
+
+        With the name of the one result that has `changed`, the other patients' pages and errors stay as they are.
+        """
         (self.out / FOLDER).mkdir(exist_ok=True)
         with FileLock(self.out / FOLDER / ".lock"):
             whole = [
                 c for c in list_courses(self.out) if all((self.out / v.folder / RECORD).exists() for v in c.visits)
             ]
+            if changed and self.table.path.exists():
+                rows = read_table(self.table.path, [("id", "status", "days")])
+                failures = [row.cells for row in rows if row.text("status") == "error"]
             if len(whole) == 1 and not failures:
                 only = Comparison.load(self.out, whole[0])
                 return self.write(only.rows, only.page())
             patients = []
             for course in whole:
                 comparison = Comparison.load(self.out, course)
-                write_text(self.out / FOLDER / f"{course.name}.html", comparison.page())
+                if not changed or changed in (visit.folder for visit in course.visits):
+                    write_text(self.out / FOLDER / f"{course.name}.html", comparison.page())
                 patients.append((course, comparison.rows))
-            rows = [row for _, rows in patients for row in rows]
-            self.write([*rows, *failures], render("patients.html", patients=patients, failures=failures))
+            table = [row for _, own in patients for row in own]
+            self.write([*table, *failures], render("patients.html", patients=patients, failures=failures))
