@@ -12,10 +12,11 @@ demo: .venv/.installed
 test: .venv/.dev
 	.venv/bin/pytest
 
-lint: .venv/.dev
+lint: .venv/.dev node_modules/.package-lock.json
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	npm run --silent check
 
 configs: .venv/.installed
 	.venv/bin/python tools/sync_configs.py
@@ -49,6 +50,10 @@ endef
 .venv/.dev: requirements-dev.txt .venv/.installed
 	.venv/bin/pip install -q -r requirements-dev.txt
 	touch $@
+
+# Only to check the viewer's page. Nothing else needs Node.
+node_modules/.package-lock.json: package-lock.json
+	npm ci --silent
 
 # Only what a release zip asks for, and not the project.
 .venv-bare/.installed: bundles/dig_cs_vnet/configs/metadata.json .venv/.installed

@@ -76,9 +76,8 @@ def plant(scan: Scan, donors: Sequence[Example], random: np.random.RandomState, 
     """Unchanged, grown, gone and new nodules. Some have a neighbour 10 mm from their centre."""
     lungs, planted = lungs_of(scan), list[Planted]()
     points = lungs.grid.to_world(np.argwhere(~dilate(~lungs.filled) & (ndimage.uniform_filter(lungs.hu, 3) < -680)))
-    points = points[
-        np.abs(points[:, 0] - (points[:, 0].min() + points[:, 0].max()) / 2) > 22
-    ]  # Not in the trachea or a main bronchus.
+    midline = (points[:, 0].min() + points[:, 0].max()) / 2
+    points = points[np.abs(points[:, 0] - midline) > 22]  # Not in the trachea or a main bronchus.
     small = [donor for donor in donors if donor.length_mm < 8]
     fates = [(1, 1), (1, 1.5), (1, 1), (1, 1.5), (1, 0), (1, 1), (0, 1)]
     for point in points[random.permutation(len(points))[:2000]] + random.uniform(-2, 2, 3):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,9 @@ from custom_nets.prompts.prompt import Point
 from custom_nets.scan import Scan
 
 LUNG_HU, TISSUE_HU = -860.0, 30.0
+
+#: A vessel's two ends and its width.
+Branch = tuple[np.ndarray, np.ndarray, float]
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,9 @@ class Lesion:
 
 
 LESIONS = (
-    Lesion("solid", (-62.0, 12.0, 6.0), (18.0, 14.0, 15.0)),
-    Lesion("small", (58.0, -24.0, -14.0), (8.0, 8.0, 8.0)),
-    Lesion("ground glass", (70.0, 30.0, 18.0), (14.0, 12.0, 12.0), hu=-520.0),
+    Lesion("solid", (-80.0, 22.0, 30.0), (18.0, 14.0, 15.0)),
+    Lesion("small", (95.0, -24.0, -14.0), (8.0, 8.0, 8.0)),
+    Lesion("ground glass", (75.0, 35.0, 45.0), (14.0, 12.0, 12.0), hu=-520.0),
 )
 
 
@@ -62,26 +65,56 @@ def crop() -> Scan:
     return finish(hu, grid, np.random.default_rng(0))
 
 
-def chest(lesions: Sequence[Lesion] = LESIONS, seed: int = 0) -> Scan:
-    grid, random = Grid.centred((400, 280, 80), (0, 0, 0), np.diag([0.75, 0.75, 1.25])), np.random.default_rng(seed)
-    x, y, _ = grid.to_world(np.moveaxis(np.indices((*grid.shape[:2], 1)), 0, -1)).transpose(3, 0, 1, 2)
-    lungs = np.hypot((np.abs(x) - 68) / 54, y / 72) < 1
-    section = np.where(np.hypot(x / 144, y / 100) < 1, TISSUE_HU, -1000.0)
-    section[lungs], section[np.hypot(x, y - 62) < 17] = LUNG_HU, 350
-    hu = np.repeat(section.astype(np.float32), grid.shape[2], axis=2)
+def _branches(start: np.ndarray, goals: np.ndarray, random: np.random.Generator) -> Iterator[Branch]:
+    """A tree that fills the goals' space: each branch runs part of the way to their middle, and splits them in two."""
+    middle = goals.mean(axis=0)
+    end = start + (middle - start) * (0.55 if len(goals) > 1 else 1) + random.normal(0, 1, 3)
+    yield start, end, 0.85 * len(goals) ** 0.36
+    if len(goals) > 1:
+        side = (goals - middle) @ np.linalg.svd(goals - middle, full_matrices=False)[2][0] > 0
+        yield from _branches(end, goals[side], random)
+        yield from _branches(end, goals[~side], random)
+
+
+def _vessels(grid: Grid, lungs: np.ndarray, lesions: Sequence[Lesion], random: np.random.Generator) -> np.ndarray:
+    """How much of each voxel is vessel. They taper away from each hilum, and do not run through a lesion."""
+    filled, inside = np.zeros(grid.shape, dtype=np.float32), grid.to_world(np.argwhere(lungs[::3, ::3, ::3]) * 3)
     for side in (-1, 1):
-        for _ in range(45):  # Vessels taper away from the hilum, and stop short of the lesions.
-            point, heading = (
-                np.array([side * 24.0, 0, 0]) + random.normal(0, [2, 14, 22]),
-                random.normal([side, 0, 0], 0.6),
-            )
-            for width_mm in np.linspace(3.2, 1.0, 70):
-                if any(np.linalg.norm(point - one.centre_lps) < max(one.diameters_mm) / 2 + 3 for one in lesions):
-                    break
-                blend(hu, grid, point.tolist(), [width_mm] * 3, TISSUE_HU - 130 * (3.2 - width_mm))
-                heading = heading / np.linalg.norm(heading) + random.normal(0, 0.06, 3)
-                point = point + heading
-    hu = np.where(lungs, hu, section.astype(np.float32))
+        goals = random.choice(inside[side * inside[:, 0] > 0], 420, replace=False)
+        for start, end, width_mm in _branches(np.array([side * 15.0, 8, 15]), goals, random):
+            region = grid.widen(grid.region_around([start, end]), width_mm)
+            points = grid.to_world(np.moveaxis(np.mgrid[region], 0, -1))
+            along = np.clip((points - start) @ (end - start) / np.square(end - start).sum(), 0, 1)
+            away = np.linalg.norm(points - start - along[..., None] * (end - start), axis=-1)
+            np.maximum(filled[region], np.clip(0.5 + (width_mm / 2 - away) / 0.9, 0, 1), out=filled[region])
+    for lesion in lesions:
+        blend(filled, grid, lesion.centre_lps, np.add(lesion.diameters_mm, 2).tolist(), 0)
+    return filled
+
+
+def chest(lesions: Sequence[Lesion] = LESIONS, seed: int = 0) -> Scan:
+    """Two lungs with their vessels, around a heart, a trachea and a spine. Each seed is another person."""
+    grid, random = Grid.centred((352, 248, 168), (0, 0, 0), np.diag([0.9, 0.9, 1.5])), np.random.default_rng(seed)
+    x, y, z = (
+        ((index - (n - 1) / 2) * mm).astype(np.float32)
+        for index, n, mm in zip(np.indices(grid.shape, sparse=True), grid.shape, grid.spacing_mm, strict=True)
+    )
+
+    def within(centre: Point, radii: Point) -> np.ndarray:
+        """An ellipsoid on either side of the midline."""
+        return np.asarray(sum(((at - c) / r) ** 2 for at, c, r in zip((abs(x), y, z), centre, radii, strict=True)) < 1)
+
+    heart = ((x - 16) / 52) ** 2 + ((y + 30) / 46) ** 2 + ((z + 48) / 62) ** 2 < 1
+    lungs = within((70, 2, -60), (58, 80, 170)) & ~within((55, -15, -150), (105, 120, 82)) & ~heart
+    hu = np.broadcast_to(np.where(np.hypot(x / 152, y / 104) < 1, TISSUE_HU, -1000), grid.shape).astype(np.float32)
+    hu[
+        within((70, 2, -60), (66, 88, 182))
+        & ~within((70, 2, -60), (61, 83, 175))
+        & (abs(x) > 45)
+        & ((z - y / 3) % 24 < 9)
+    ] = 450
+    hu[(np.hypot(x, y - 66) < 16) & (z % 24 > 4)], hu[(np.hypot(x, y - 8) < 8) & (z > 35)] = 300, -1000
+    hu[lungs] = (LUNG_HU + (TISSUE_HU - LUNG_HU) * _vessels(grid, lungs, lesions, random))[lungs]
     for lesion in lesions:
         blend(hu, grid, lesion.centre_lps, lesion.diameters_mm, lesion.hu)
     return finish(hu, grid, random)

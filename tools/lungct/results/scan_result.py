@@ -123,7 +123,7 @@ class ScanResult:
 
     @classmethod
     def complete(cls, folder: Path, scan: Scan) -> ScanResult | None:
-        """Make the files of a result that was `recorded`, holding up no further change. After one, it returns `None`."""
+        """Make a `recorded` result's files without holding up a further change, after which it returns `None`."""
         stamps = [file_digest(folder / name) for name in (RECORD, MASK)]
         result = cls.load(folder)
         with TemporaryDirectory(prefix=".making-", dir=folder, ignore_cleanup_errors=True) as staging:

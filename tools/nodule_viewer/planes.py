@@ -39,7 +39,7 @@ class Planes:
         return range(max(index - reach, 0), min(index + reach + 1, self.grid.shape[axis]))
 
     def slice(self, axis: int, index: int, slab_mm: float, step: int) -> bytes:
-        """Every `step`th pixel as little-endian 16-bit Hounsfield units, with the lower of its two axes running fastest."""
+        """Every `step`th pixel in HU, as little-endian 16-bit numbers. The lower of its axes runs fastest."""
         slab, info = self._slab(axis, index, slab_mm), self.scan.info
         stored = np.moveaxis(self.voxels, axis, 0)[slab.start : slab.stop, :: max(step, 1), :: max(step, 1)]
         plane = stored[0] if len(slab) == 1 else (np.fmax if info.slope > 0 else np.fmin).reduce(stored)
