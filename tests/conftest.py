@@ -1,16 +1,39 @@
 import functools
 import os
 import tarfile
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+import follow_up
 import scenes
+import viewing
+from nodule_tools import phantom
 from nodule_tools.cli import main
 from nodule_tools.locations import BUNDLES
 from nodule_tools.segmenter import Segmenter
 
 _segmenter = functools.cache(Segmenter)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def state_folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def chest():
+    return phantom.chest()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with viewing.chromium() as browser:
+        yield browser
 
 
 @pytest.fixture(params=BUNDLES)
@@ -85,3 +108,17 @@ def centres(lidc, tmp_path_factory):
     path = tmp_path_factory.mktemp("centres") / "centres.csv"
     path.write_text("id,x,y,z\n" + "".join("{id},{lps_x},{lps_y},{lps_z}\n".format(**row) for row in rows))
     return path
+
+
+@pytest.fixture(scope="session")
+def tracked(tmp_path_factory):
+    """Two simulated scans a year apart, and their tracking. Its `place` gives where a point is in the second."""
+    folder, bare = tmp_path_factory.mktemp("tracked"), phantom.chest([replace(one, hu=-860) for one in follow_up.EVERY])
+    same, grows, shrinks, goes, beside, comes = follow_up.EVERY
+    changed = [same, follow_up.scaled(grows, 2), follow_up.scaled(shrinks, 0.5), beside, comes]
+    second, place = follow_up.later(bare, changed, seed=1)
+    scenes.save(follow_up.with_lesions(bare, [same, grows, shrinks, goes, beside]), folder / "first.nii")
+    scenes.save(second, folder / "second.nii")
+    scans = [str(folder / name) for name in ("second.nii", "first.nii")]
+    assert main(["track", *scans, "--dates", "2026-01-01,2025-01-01", "--out", str(folder / "out")]) == 0
+    return SimpleNamespace(folder=folder, out=folder / "out", place=place, bare=bare, second=second)

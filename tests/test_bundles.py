@@ -15,8 +15,10 @@ from custom_nets.geometry import Grid
 from custom_nets.prompts.prompt import Prompt
 from forked import forked
 from lungct.bundle import check_paths
-from nodule_tools.locations import BUNDLES, bundle_dir
+from nodule_tools.locations import BUNDLES, FINDER, bundle_dir
 from scenes import CENTRE, bundle_command, point_flag, read_mask, read_rows, save
+
+every_bundle = pytest.mark.parametrize("model", [*BUNDLES, FINDER])
 
 
 def config(model, name):
@@ -31,14 +33,16 @@ def files(model):
     }
 
 
+@every_bundle
 def test_versions_agree_and_the_weights_are_small(model):
     inference, metadata = (config(model, name) for name in ("inference", "metadata"))
     assert inference["custom_nets_version"] == custom_nets.__version__
     assert metadata["version"] in metadata["changelog"]
-    assert (bundle_dir(model) / "models" / "model.pt").stat().st_size < 25e6
+    assert all(file.stat().st_size < 25e6 for file in bundle_dir(model).glob("models/*.pt"))
 
 
 @pytest.mark.parametrize(("name", "kind"), [("train", "train"), ("inference", "infer")])
+@every_bundle
 def test_the_required_ids_are_there(model, data, tmp_path, name, kind):
     settings = {"bundle_root": str(bundle_dir(model)), "dataset_dir": str(data), "output_dir": str(tmp_path)}
     path = str(bundle_dir(model) / "configs" / f"{name}.json")
@@ -47,6 +51,7 @@ def test_the_required_ids_are_there(model, data, tmp_path, name, kind):
     assert workflow.check_properties() == []
 
 
+@every_bundle
 def test_verify_metadata(model, tmp_path):
     if not os.environ.get("MONAI_META_SCHEMA"):
         pytest.skip("MONAI_META_SCHEMA is not set")
@@ -60,6 +65,7 @@ def test_verify_metadata(model, tmp_path):
     assert "metadata is verified with no error" in forked(["-m", "monai.bundle", *arguments], tmp_path).stdout
 
 
+@every_bundle
 def test_verify_net_in_out(model, tmp_path):
     flags = [f"--{name}={value}" for name, value in files(model).items()]
     assert (
@@ -121,6 +127,7 @@ def test_evaluation_reports_each_nodule_and_the_means(model, data, tmp_path):
     assert "<polyline" in (tmp_path / "out" / "validation_roc.svg").read_text()
 
 
+@every_bundle
 def test_load_returns_the_trained_network(model):
     network = monai.bundle.load(model, bundle_dir=bundle_dir(model).parent, device="cpu")
     torch.testing.assert_close(dict(network.state_dict()), torch.load(bundle_dir(model) / "models" / "model.pt"))

@@ -17,8 +17,8 @@ def test_the_demo_measures_its_phantom_and_says_it_is_synthetic(nodules, tmp_pat
     printed = nodules("demo", "--out", tmp_path)
     assert "synthetic" in printed
     assert "synthetic" in (tmp_path / "phantom" / "report.html").read_text()
-    for row, lesion in zip(read_rows(tmp_path / "phantom" / "nodules.csv"), LESIONS, strict=True):
-        assert float(row["volume_mm3"]) == pytest.approx(lesion.volume_mm3, rel=0.3)
+    volumes = sorted(float(row["volume_mm3"]) for row in read_rows(tmp_path / "phantom" / "nodules.csv"))
+    assert volumes == pytest.approx(sorted(lesion.volume_mm3 for lesion in LESIONS), rel=0.3)
 
 
 def test_a_point_may_start_with_a_minus(nodules, scan_file, tmp_path):

@@ -102,7 +102,7 @@ def test_format_2_as_it_was_first_written(tmp_path):
     (found,) = ScanResult.load(tmp_path).findings
     assert found.mask.voxels().tolist() == [[1, 0, 2], [2, 0, 2], [2, 0, 3]]
     assert (found.value, found.decision, found.prompt.include_lps) == (4, "accepted", ((2, 0, 3),))
-    for text, message in ((json.dumps({**record, "format": 3}), "newer release"), ('{"format": 2', "damaged")):
+    for text, message in ((json.dumps({**record, "format": 4}), "newer release"), ('{"format": 2', "damaged")):
         (tmp_path / "result.json").write_text(text)
         with pytest.raises(InputError, match=message):
             ScanResult.load(tmp_path)

@@ -1,8 +1,6 @@
 import functools
 import gzip
-import os
 import resource
-import shutil
 
 import itk
 import nibabel as nib
@@ -71,31 +69,25 @@ def test_text_stays_text_and_the_patient_stays_out(result):
         assert not any(secret in text for secret in ("Zzyzx", "Quentin", *PATIENT.values()))
 
 
-def test_the_report_in_a_browser(result):
-    chromium = shutil.which("chromium")
-    if chromium is None and not os.environ.get("CI"):
-        pytest.skip("chromium is not on the PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        page, requests = playwright.chromium.launch(executable_path=chromium).new_page(), []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((result / "report.html").as_uri())
-        assert [url for url in requests if not url.startswith("data:")] == [page.url]
-        assert page.locator("tbody td:first-child").all_inner_texts() == NASTY
-        assert "Research use only" in page.inner_text("header")
-        first, row = page.locator("#nodule-1"), read_rows(result / "nodules.csv")[0]
-        assert first.locator("svg:visible").count() == 3
-        first.locator("summary").click()
-        assert first.locator("svg:visible").count() == 3 + (read_mask(result) == 1).any(axis=(0, 1)).sum()
-        scale, axis = (
-            first.locator(f"line.{name}").first.evaluate("e => e.getTotalLength()") for name in ("scale", "axis")
-        )
-        assert 10 * axis / scale == pytest.approx(float(row["long_axis_mm"]), abs=0.1)
-        outline = first.locator("path.outline").first
-        assert outline.evaluate("e => [e.getBBox().width, e.getBBox().height]") == pytest.approx([14, 10], abs=1.6)
-        page.uncheck("#overlays")
-        assert not outline.is_visible()
+def test_the_report_in_a_browser(result, browser):
+    page, requests = browser.new_page(), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((result / "report.html").as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [page.url]
+    assert page.locator("tbody td:first-child").all_inner_texts() == NASTY
+    assert "Research use only" in page.inner_text("header")
+    first, row = page.locator("#nodule-1"), read_rows(result / "nodules.csv")[0]
+    assert first.locator("svg:visible").count() == 3
+    first.locator("summary").click()
+    assert first.locator("svg:visible").count() == 3 + (read_mask(result) == 1).any(axis=(0, 1)).sum()
+    scale, axis = (
+        first.locator(f"line.{name}").first.evaluate("e => e.getTotalLength()") for name in ("scale", "axis")
+    )
+    assert 10 * axis / scale == pytest.approx(float(row["long_axis_mm"]), abs=0.1)
+    outline = first.locator("path.outline").first
+    assert outline.evaluate("e => [e.getBBox().width, e.getBBox().height]") == pytest.approx([14, 10], abs=1.6)
+    page.uncheck("#overlays")
+    assert not outline.is_visible()
 
 
 def test_a_full_disk_leaves_the_earlier_result_whole(nodules, scan_file, tmp_path):

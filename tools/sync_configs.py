@@ -68,7 +68,7 @@ def _synced_with_source(bundle: str) -> dict[str, dict[str, Any]]:
 
 def synced() -> dict[Path, str]:
     """The text that each config should have."""
-    texts = {}
+    texts: dict[Path, str] = {}
     for bundle in (*BUNDLES, FINDER):
         configs = _synced_with_source(bundle)
         shared = (configs["train"].keys() & configs["inference"].keys()) - {"network", "run", "min_score"}

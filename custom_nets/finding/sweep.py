@@ -41,7 +41,7 @@ def sweep(scan: Scan, lungs: Lungs, predict: Predict, count: int) -> list[Candid
 
     These are the `count` hottest of the fine pass, a quarter as many of the coarse one, and any above logit 0.
     """
-    found = []
+    found: list[Candidate] = []
     for zoom, margin_mm, wanted in ((NODULES, 8.0, count), (MASSES, 35.0, count // 4)):
         view = lungs.box(zoom.spacing_mm, margin_mm, multiple=8)
         fitting = (

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from custom_nets.geometry import Grid, Region, make_affine, region_bounds
+from custom_nets.geometry import Grid, Region, lps_order, make_affine, region_bounds
 from custom_nets.networks import channels
 from custom_nets.prompts.prompt import Point, Prompt
 from custom_nets.scan import Scan
@@ -121,8 +121,8 @@ def resample(values: np.ndarray, source: Grid, target: Grid) -> tuple[np.ndarray
 def sample(scan: Scan, view: Grid) -> tuple[np.ndarray, np.ndarray]:
     """A view's Hounsfield units, and where it is outside the scan."""
     region = region_for(scan.grid, view)
-    # Voxels are converted in the order in which they lie in memory, which is several times faster for a large view.
-    order = np.argsort(np.abs(scan.voxels.strides), kind="stable")[::-1]
+    # Head to foot first, as most scans lie in memory, which is several times faster for a large view.
+    order = lps_order(scan.grid)[0][::-1]
     part = Scan(scan.voxels[region].transpose(order), scan.grid.crop(region).affine_lps[:, [*order, 3]], scan.info)
     hu, outside = resample(part.tissue_hu(part.grid.whole)[None], part.grid, view)
     return hu[0], outside

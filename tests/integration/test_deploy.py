@@ -34,10 +34,18 @@ def test_it_gives_the_command_lines_mask(app, model, segmenter, case, tmp_path):
     assert found == pytest.approx([row["volume_mm3"] for row in rows], rel=0.01)
 
 
+def test_with_no_prompt_file_it_finds(app, default_segmenter, case, tmp_path):
+    app("-i", case[0])
+    (expected, rows), result = default_segmenter.find(case[0]), tmp_path / "out" / case[0].name
+    assert overlap(read_mask(result), expected) >= 0.99
+    assert len(pydicom.dcmread(result / "seg.dcm").SegmentSequence) == len(rows)
+    assert "clean bill of health" in (result / "report.html").read_text()
+
+
 def test_faults_name_their_cause(app, scan, tmp_path):
     series = save(scan, tmp_path / "series")
-    for message in ("0 prompts files", "outside the scan"):
-        done = app("-i", series, check=False)
+    for message in ("no prompt says", "outside the scan"):
+        done = app("-i", series, "-m", "mv_sir", check=False)
         assert (done.returncode, message in done.stderr.splitlines()[-1]) == (1, True)
         (series / "prompts.csv").write_text("x,y,z\n900,0,0\n")
     assert not (tmp_path / "out").exists()

@@ -78,3 +78,13 @@ def test_a_downloaded_bundle_loads_infers_and_trains(model, segmenter, url, root
         ]
     )
     assert torch.load(tmp_path / "run" / "checkpoint.pt")["best_metric"] > 0.8
+
+
+def test_the_downloaded_finder_needs_no_other_bundle(default_segmenter, url, root, scan_file, tmp_path):
+    bare = functools.partial(python, cwd=tmp_path, executable=root / ".venv-bare" / "bin" / "python")
+    source = f"--url={url}/nodule_finder_v{custom_nets.__version__}.zip"
+    bare(["-m", "monai.bundle", "download", "--name=nodule_finder", source, "--bundle_dir=bundles"])
+    config = "--config_file=bundles/nodule_finder/configs/inference.json"
+    bare(["-m", "monai.bundle", "run", "inference", config, f"--image={scan_file}", "--output_dir=out"])
+    assert read_mask(tmp_path / "out" / "scan").any()
+    assert (read_mask(tmp_path / "out" / "scan") == default_segmenter.find(scan_file)[0]).all()

@@ -21,5 +21,6 @@ def test_the_installed_command_has_its_weights(source, root, scan_file, tmp_path
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
     bare(["site/bin/nodules", "demo"])
     assert all(row["volume_mm3"] for row in read_rows(tmp_path / "output" / "demo" / "phantom" / "nodules.csv"))
+    assert (tmp_path / "site" / "nodule_viewer" / "static" / "main.js").exists()
     bare(["site/bin/nodules", "segment", scan_file, point_flag(), "--model", "mv_sir", "--out", "out"])
     assert read_mask(tmp_path / "out" / "scan").any()

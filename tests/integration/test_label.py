@@ -55,8 +55,8 @@ def server(root, data, left_handed, tmp_path_factory):
 
 @pytest.fixture
 def click(server, model, tmp_path):
-    def send(image="scan", **params):
-        url, data = f"{server.url}/infer/{model}_deepgrow", {"params": json.dumps(params)}
+    def send(image="scan", tool=f"{model}_deepgrow", **params):
+        url, data = f"{server.url}/infer/{tool}", {"params": json.dumps(params)}
         response = requests.post(url, params={"image": str(image)}, data=data, timeout=300)
         if not response.ok:
             return response.status_code, response.text
@@ -75,6 +75,7 @@ def test_both_models_are_click_tools_for_this_machine_only(server):
     models = {
         name: (info["type"], info["dimension"], info["labels"]) for name, info in response.json()["models"].items()
     }
+    assert models.pop("nodule_finder") == ("segmentation", 3, {"nodule": 1})
     assert models == dict.fromkeys(("dig_cs_vnet_deepgrow", "mv_sir_deepgrow"), ("deepgrow", 3, {"nodule": 1}))
     assert "access-control-allow-origin" not in response.headers
     addresses = {end.ip for link in server.process.net_connections() for end in (link.laddr, link.raddr) if end}
@@ -92,6 +93,16 @@ def test_a_click_gives_the_command_lines_mask(click, segmenter, case, tmp_path, 
         assert overlap(mask.voxels, expected) >= 0.99
         np.testing.assert_allclose(mask.affine_lps, scan.affine_lps, atol=1e-3)
         assert (found["id"], found["volume_mm3"]) == ("left", pytest.approx(measured["volume_mm3"], rel=0.01))
+
+
+@pytest.mark.parametrize("model", ["dig_cs_vnet"])
+def test_automatic_segmentation_finds_the_command_lines_nodules(click, segmenter, case, tmp_path):
+    image, (expected, rows) = save(read_scan(case[0]), tmp_path / "study.nii.gz"), segmenter.find(case[0])
+    mask, best = click(image, "nodule_finder")
+    assert (overlap(mask.voxels, expected) >= 0.99, mask.voxels.max()) == (True, len(rows))
+    assert best["score"] == pytest.approx(rows[0]["score"], abs=0.01)
+    in_slicer = click(image, "nodule_finder", client_id="user", result_extension=".nrrd")[0].voxels
+    assert (in_slicer == (mask.voxels > 0)).all()
 
 
 def test_corrections_and_the_box_are_honoured(click, scan):

@@ -1,4 +1,4 @@
-"""A MONAI Deploy application: a DICOM series and a prompts file in; a DICOM SEG and measurements out."""
+"""A MONAI Deploy application: a DICOM series in, with or without prompts; a DICOM SEG and measurements out."""
 
 from __future__ import annotations
 
@@ -19,18 +19,19 @@ from lungct.cores import share_cores
 from lungct.results.identity import Source
 from lungct.results.store import ResultStore
 from lungct.scans.read import read_scan
-from nodule_tools.locations import bundle_dir
+from nodule_tools.loaded import LoadedBundle
+from nodule_tools.locations import BUNDLES, FINDER, bundle_dir
 from nodule_tools.segment import print_result
 
 
-def find_prompts(folder: Path) -> Path:
+def find_prompts(folder: Path) -> Path | None:
     found = sorted(folder.glob("prompts.*"))
-    if len(found) != 1:
+    if len(found) > 1:
         raise InputError(
-            f"{folder} holds {len(found)} prompts files: pass --prompts FILE, or add one prompts.csv "
+            f"{folder} holds {len(found)} prompts files: pass --prompts FILE, or keep one prompts.csv "
             "(columns x,y,z in LPS mm), prompts.mrk.json, prompts.fcsv or prompts.json"
         )
-    return found[0]
+    return found[0] if found else None
 
 
 class ReadSeriesOperator(Operator):
@@ -75,9 +76,9 @@ class WriteResultsOperator(Operator):
 
     def compute(self, op_input: Any, op_output: Any, context: Any) -> None:
         data, args = op_input.receive("pred").metadata().pop("measured"), self.settings
-        findings, scan = self.bundle.parser.get_parsed_content("saver").signed(data), Scan.from_tensor(data["image"])
-        source = Source(args.input, args.series)
-        print_result(ResultStore(args.output).add(source, scan, findings, start_over=args.start_over))
+        saver, scan = self.bundle.parser.get_parsed_content("saver"), Scan.from_tensor(data["image"])
+        store, source = ResultStore(args.output), Source(args.input, args.series)
+        print_result(store.add(source, scan, saver.signed(data), start_over=args.start_over, search=saver.search))
 
 
 class NoduleApp(Application):
@@ -85,6 +86,9 @@ class NoduleApp(Application):
         super().__init__()
         self.settings = args
         args.prompts = args.prompts or find_prompts(args.input)
+        args.model = args.model or (BUNDLES[0] if args.prompts else FINDER)
+        if args.prompts and LoadedBundle(bundle_dir(args.model), {}).finds:
+            raise InputError(f"{args.model} takes no prompts: leave out --model, or remove {args.prompts}")
 
     def compose(self) -> None:
         read = ReadSeriesOperator(self, CountCondition(self, 1), args=self.settings)
@@ -106,7 +110,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("-i", "--input", type=Path, default=os.environ.get("HOLOSCAN_INPUT_PATH", "input"))
     parser.add_argument("-o", "--output", type=Path, default=os.environ.get("HOLOSCAN_OUTPUT_PATH", "output"))
-    parser.add_argument("-m", "--model", default="dig_cs_vnet", help="dig_cs_vnet, mv_sir or a bundle's folder")
+    parser.add_argument("-m", "--model", help="a bundle's name or folder (default: dig_cs_vnet, or nodule_finder)")
     parser.add_argument("--prompts", type=Path, help="default: the one file named prompts.* in the input folder")
     parser.add_argument("--series", default="", help="number or UID of the series, if there are several")
     parser.add_argument("--start-over", action="store_true", help="set earlier corrections and edits aside")

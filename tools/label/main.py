@@ -1,4 +1,4 @@
-"""A MONAI Label app in which each bundle in its `model` folder is a click tool."""
+"""A MONAI Label app in which each bundle in its `model` folder is a click tool, or finds nodules by itself."""
 
 from __future__ import annotations
 
@@ -22,11 +22,13 @@ from right_handed import RightHandedDatastore
 
 from custom_nets import __version__
 from custom_nets.errors import find_user_error, one_line
+from custom_nets.geometry import Patch
 from custom_nets.scan import Scan
 from lungct.cores import share_cores
 from lungct.files import atomic_path
 from lungct.results.finding import label_masks
 from lungct.results.mask_file import write_mask
+from nodule_tools.loaded import LoadedBundle
 
 #: A datastore is small and its server is often a laptop, so these replace the bundle's settings for a long run.
 FINE_TUNING = {"max_epochs": 10, "steps_per_epoch": 25, "batch_size": 8, "learning_rate": 0.0003}
@@ -34,11 +36,16 @@ FINE_TUNING = {"max_epochs": 10, "steps_per_epoch": 25, "batch_size": 8, "learni
 VIEWER_KEYS = {"client_id", "result_dtype"}
 
 
-class ClickTask(BundleInferTask):
+def finds(bundle: Path) -> bool:
+    return LoadedBundle(bundle, {}).finds
+
+
+class NoduleTask(BundleInferTask):
     """Keeps the last scan in memory between clicks, and answers a user's fault with its cause."""
 
     def __init__(self, bundle: Path, conf: dict[str, str]) -> None:
-        super().__init__(str(bundle), conf, type="deepgrow", add_post_restore=False, load_strict=True)
+        kind = "segmentation" if finds(bundle) else "deepgrow"
+        super().__init__(str(bundle), conf, type=kind, add_post_restore=False, load_strict=True)
 
     def __call__(self, request: dict[str, Any], callbacks: Any = None) -> Any:
         try:
@@ -65,7 +72,10 @@ class ClickTask(BundleInferTask):
             return super().writer({**data, "pred": data["pred"][0]}, extension, dtype)
         with tempfile.NamedTemporaryFile(suffix=suffix, delete=False) as file:
             scan = Scan.from_tensor(data["image"])
-            write_mask(Path(file.name), label_masks(data["findings"]), scan.grid, scan.info.placed)
+            masks = label_masks(data["findings"])
+            if data.keys() & VIEWER_KEYS:  # A viewer knows the one label "nodule", and would drop other values.
+                masks = [functools.reduce(Patch.union, filter(None, masks))] if any(masks) else []
+            write_mask(Path(file.name), masks, scan.grid, scan.info.placed)
         return file.name, data["result"]
 
 
@@ -104,7 +114,7 @@ class NoduleApp(MONAILabelApp):
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
         share_cores()
         self.bundles = sorted(path.parents[1] for path in Path(app_dir).glob("model/*/configs/inference.json"))
-        about = "Click on a lung nodule to outline and measure it. Research use only."
+        about = "Find lung nodules, or click on one, to outline and measure them. Research use only."
         super().__init__(app_dir, studies, conf, name="Lung nodules", description=about, version=__version__)
 
     def init_datastore(self) -> RightHandedDatastore:
@@ -124,11 +134,15 @@ class NoduleApp(MONAILabelApp):
         return super().infer(request, datastore)
 
     def init_infers(self) -> dict[str, Any]:
-        return {bundle.name: ClickTask(bundle, self.conf) for bundle in self.bundles}
+        return {bundle.name: NoduleTask(bundle, self.conf) for bundle in self.bundles}
 
     def init_trainers(self) -> dict[str, Any]:
         runs = Path(self.app_dir, "training")
-        return {bundle.name: FineTuneTask(bundle, self.conf, runs / bundle.name) for bundle in self.bundles}
+        return {
+            bundle.name: FineTuneTask(bundle, self.conf, runs / bundle.name)
+            for bundle in self.bundles
+            if not finds(bundle)
+        }
 
     def init_strategies(self) -> dict[str, Any]:
         return {"random": Random(), "first": First()}

@@ -1,4 +1,4 @@
-"""Set up a MONAI Label app with both bundles, and serve it on this machine only."""
+"""Set up a MONAI Label app with the bundles, and serve it on this machine only."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from pathlib import Path
 from monailabel.config import settings
 from monailabel.main import Main
 
-from nodule_tools.locations import BUNDLES, bundle_dir
+from nodule_tools.locations import BUNDLES, FINDER, bundle_dir
 
 
 def set_up(app: Path) -> None:
     """Weights that the server has trained stay. The released ones are always there as `released.pt`."""
-    for name in BUNDLES:
+    for name in (*BUNDLES, FINDER):
         # Viewers offer a click tool only for a model with "deepgrow" in its name.
-        source, copy = bundle_dir(name), app / "model" / f"{name}_deepgrow"
+        source, copy = bundle_dir(name), app / "model" / (name if name == FINDER else f"{name}_deepgrow")
         shutil.copytree(source / "configs", copy / "configs", dirs_exist_ok=True)
         current, released = copy / "models" / "model.pt", copy / "models" / "released.pt"
         current.parent.mkdir(exist_ok=True)

@@ -117,7 +117,7 @@ def _work(jobs: Sequence[Job], segmenter: Segmenter, args: Namespace) -> tuple[d
     interval = 0.2 if sys.stderr.isatty() else 30
     results = iter(tqdm(batch(mine), total=len(mine), unit="scan", disable=rank() > 0, mininterval=interval))
     patients = cache(lambda: Patients(Tracker(segmenter, batch.store, args.min_score, args.same_patient)))
-    done, untracked = {}, []
+    done, untracked = dict[int, Rows](), []
     for group in groups:
         own, outcomes = [jobs[index] for index in group], [next(results) for _ in group]
         stored = [outcome for outcome in outcomes if isinstance(outcome, Stored)]

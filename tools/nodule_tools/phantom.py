@@ -71,7 +71,7 @@ def _branches(start: np.ndarray, goals: np.ndarray, random: np.random.Generator)
     end = start + (middle - start) * (0.55 if len(goals) > 1 else 1) + random.normal(0, 1, 3)
     yield start, end, 0.85 * len(goals) ** 0.36
     if len(goals) > 1:
-        side = (goals - middle) @ np.linalg.svd(goals - middle, full_matrices=False)[2][0] > 0
+        side = (goals - middle) @ np.cov(goals.T) @ random.normal(size=3) > 0
         yield from _branches(end, goals[side], random)
         yield from _branches(end, goals[~side], random)
 
@@ -81,7 +81,7 @@ def _vessels(grid: Grid, lungs: np.ndarray, lesions: Sequence[Lesion], random: n
     filled, inside = np.zeros(grid.shape, dtype=np.float32), grid.to_world(np.argwhere(lungs[::3, ::3, ::3]) * 3)
     for side in (-1, 1):
         goals = random.choice(inside[side * inside[:, 0] > 0], 420, replace=False)
-        for start, end, width_mm in _branches(np.array([side * 15.0, 8, 15]), goals, random):
+        for start, end, width_mm in _branches(random.normal([side * 5, 8, 15], [0, 8, 12]), goals, random):
             region = grid.widen(grid.region_around([start, end]), width_mm)
             points = grid.to_world(np.moveaxis(np.mgrid[region], 0, -1))
             along = np.clip((points - start) @ (end - start) / np.square(end - start).sum(), 0, 1)
@@ -105,7 +105,7 @@ def chest(lesions: Sequence[Lesion] = LESIONS, seed: int = 0) -> Scan:
         return np.asarray(sum(((at - c) / r) ** 2 for at, c, r in zip((abs(x), y, z), centre, radii, strict=True)) < 1)
 
     heart = ((x - 16) / 52) ** 2 + ((y + 30) / 46) ** 2 + ((z + 48) / 62) ** 2 < 1
-    lungs = within((70, 2, -60), (58, 80, 170)) & ~within((55, -15, -150), (105, 120, 82)) & ~heart
+    lungs = within((70, 2, -60), (58, 80, 170)) & ~within((55, -15, -150), (105, 120, 82)) & ~heart & (abs(x) > 24)
     hu = np.broadcast_to(np.where(np.hypot(x / 152, y / 104) < 1, TISSUE_HU, -1000), grid.shape).astype(np.float32)
     hu[
         within((70, 2, -60), (66, 88, 182))

@@ -75,7 +75,7 @@ class Tracker:
         visits = sorted(visits, key=lambda visit: visit.date)
         read = functools.lru_cache(2)(lambda n: read_scan(visits[n].source.path, visits[n].source.series))
         works: list[_Work] = []
-        mappings, notes, stored = [], [], []
+        mappings, notes, stored = [], [], list[Stored]()
         for n, visit in enumerate(visits):
             earlier = read(n - 1) if n else None
             work = self._begin(visit, read(n), works, bool(request))

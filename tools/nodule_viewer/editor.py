@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -56,8 +55,9 @@ class Editor:
         if old:
             new = replace(new, id=old.id, value=old.value, track=old.track, listed=old.listed, list_row=old.list_row)
         else:
-            names = {finding.id for finding in (*others, *result.deleted)}
-            name = new.id if new.track else next(str(n) for n in itertools.count(1) if str(n) not in names)
+            # Above every number so far, so that one that was given up is not taken for the same nodule.
+            numbers = [int(f.id) if f.id.isdecimal() else f.value for f in (*others, *result.deleted)]
+            name = new.id if new.track else str(1 + max(numbers, default=0))
             new = replace(new, id=name, value=1 + max((finding.value for finding in others), default=0))
         findings = distinct([*others, new])
         return replace(result, findings=findings), next(f.id for f in findings if f.value == new.value)
@@ -124,7 +124,9 @@ class Editor:
     def match(self, result: ScanResult, track: str, name: str, point: Point | None, insist: bool) -> Edited:
         """Say where a tracked nodule is in this scan or, without a point, that it is not there."""
         old = next((finding for finding in result.findings if finding.track == track), None)
-        new = Finding(name, 0, "no nodule", "a person found that it is not there", old and old.prompt, absent=True)
+        new = Finding(
+            name, 0, "no nodule", "a person found that it is not there", old.prompt if old else None, absent=True
+        )
         same = None
         if point:
             near = self.scan.grid.region_around(point)

@@ -157,7 +157,7 @@ class ResultStore:
     def peek(self, source: Source, scan: Scan, start_over: bool = False) -> ScanResult:
         """What `update` would now start from. Nothing is written."""
         stored = self.find(source, scan, start_over)
-        return _prior(stored and stored.result, ScanIdentity.of(scan, source), scan, start_over)
+        return _prior(stored.result if stored else None, ScanIdentity.of(scan, source), scan, start_over)
 
     def find(
         self, source: Source, scan: Scan, start_over: bool = False, identity: ScanIdentity | None = None

@@ -81,7 +81,8 @@ def change(
     doubts = [f"{when}: {side['note'] or side['status']}" for when, side in sides.items() if side["status"] != "ok"]
     if old["side"] and new["side"] and old["side"] != new["side"] and not (before and before.track):
         doubts.append("the two outlines are in different lungs")
-    row: Cells = {**dict.fromkeys(COLUMNS), "id": old["id"] or new["id"], "days": days, "verdict": "unsure"}
+    row: Cells = {**dict.fromkeys(COLUMNS), "id": old["id"] or new["id"], "verdict": "unsure"}
+    row["days"] = int(days) if days == int(days) else days
     row |= {name: new[name] or old[name] for name in ("side", "lung_third")}
     row |= {f"{name}_{when}": side[name] for name in ("type", "image_number") for when, side in sides.items()}
     for quantity, unit in QUANTITIES.items():

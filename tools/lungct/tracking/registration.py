@@ -35,8 +35,8 @@ def register(first: Scan, second: Scan) -> Mapping:
     with torch.enable_grad(), warnings.catch_warnings(action="ignore"):  # MONAI's, on how it calls torch.
         for factor, control_mm, steps, step_mm in STAGES:
             points = [max(round(n * FINE_MM / control_mm), 2) + 1 for n in grid.shape]
-            images = (F.avg_pool3d(one, factor) for one in (fixed, moving))
-            shifts = _fit(*images, _resized(shifts, points), factor * FINE_MM, control_mm, steps, step_mm)
+            here, there = (F.avg_pool3d(one, factor) for one in (fixed, moving))
+            shifts = _fit(here, there, _resized(shifts, points), factor * FINE_MM, control_mm, steps, step_mm)
     steps_mm = (np.array(grid.shape) - 1) * FINE_MM / (np.array(shifts.shape[2:]) - 1)
     control = Grid(tuple(shifts.shape[2:]), make_affine(np.diag(steps_mm), grid.to_world((0, 0, 0))))
     return Mapping(control, (shifts[0].double().numpy() + offset[:, None, None, None]).round(1))

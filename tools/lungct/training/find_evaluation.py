@@ -15,6 +15,7 @@ from monai.data import Dataset
 
 from custom_nets.finding.finder import FindingInferer, NoLungError
 from custom_nets.finding.lungs import lungs_of
+from custom_nets.geometry import Grid, Patch
 from custom_nets.prompts.prompt import Point, as_point
 from custom_nets.scan import Scan
 from lungct.distributed import gather, rank
@@ -31,6 +32,11 @@ logger = logging.getLogger(__name__)
 Scored = list[tuple[Point, float]]
 
 
+def _place(mask: Patch, grid: Grid) -> list[float]:
+    voxels = mask.voxels()
+    return [*grid.to_world(voxels).mean(axis=0).tolist(), (3 * len(voxels) * grid.voxel_mm3 / (4 * np.pi)) ** (1 / 3)]
+
+
 def read_case(entry: Entry) -> tuple[Scan, froc.Reference]:
     """An entry's `nodules` are those that must be found, by default all that are labelled.
 
@@ -38,10 +44,7 @@ def read_case(entry: Entry) -> tuple[Scan, froc.Reference]:
     """
     scan = read_volume(entry["image"])
     grid = scan.grid
-    labelled = [
-        [*grid.to_world(mask.voxels().mean(axis=0)), (3 * mask.values.sum() * grid.voxel_mm3 / (4 * np.pi)) ** (1 / 3)]
-        for mask in split_nodules(read_nodule_label(entry["label"], scan), grid)
-    ]
+    labelled = [_place(mask, grid) for mask in split_nodules(read_nodule_label(entry["label"], scan), grid)]
     nodules, excluded = entry.get("nodules", labelled), [*entry.get("excluded", entry.get("ignore", [])), *labelled]
     places = (np.reshape(nodules, (-1, 4)), np.reshape(excluded, (-1, 4)))
     name, chest = scan_name(entry["image"]), bool(entry.get("chest"))

@@ -49,7 +49,7 @@ def mark(reference: Reference, findings: Sequence[tuple[Point, float]]) -> Marke
     on_nodule = within(reference.nodules)
     false = ~on_nodule.any(axis=1) & ~within(reference.excluded).any(axis=1)
     hits = np.where(on_nodule, scores[:, None], -1).max(axis=0, initial=-1)
-    return Marked(reference, hits, [findings[n] for n in np.flatnonzero(false)])
+    return Marked(reference, hits, [findings[n] for n in np.flatnonzero(false).tolist()])
 
 
 def counted(scans: Sequence[Marked]) -> tuple[np.ndarray, float]:

@@ -69,7 +69,7 @@ class RandPieced(RandomizableTransform):
             result["target"] = Patch(example.label.region, example.label.values.astype(np.float32))
         chosen = MASSES if coarse else NODULES
         point = point + self.R.uniform(-1, 1, 3) * self.shift_voxels * chosen.spacing_mm
-        view = {"spacing_mm": chosen.spacing_mm, "magnification": np.exp(self.R.normal(0, self.size))}
+        view: Data = {"spacing_mm": chosen.spacing_mm, "magnification": np.exp(self.R.normal(0, self.size))}
         return {**result, **view, "pass": chosen, "prompt": Prompt(as_point(point))}
 
 
@@ -93,7 +93,7 @@ class EncodePieced(Transform):
         chest = next((n for n, chest in enumerate(data["chests"]) if chest is source), -1)
         origin = Miss(data["index"], chest, data["prompt"].point_lps, chosen.spacing_mm, miss.repeats if miss else 0)
         image = chosen.encode(np.where(data["outside"], AIR_HU, data["hu"]))
-        tensors = {"image": torch.from_numpy(image), "label": torch.from_numpy(label)}
+        tensors: Data = {"image": torch.from_numpy(image), "label": torch.from_numpy(label)}
         return {**tensors, "miss": origin, "affine": cells.affine_lps}
 
 

@@ -67,7 +67,7 @@ function drawNodule(context, pane, index, nodule) {
     const lines = found.map(([u1, v1, u2, v2]) => [...project(u1, v1), ...project(u2, v2)]);
     stroke(context, own, lines, selected ? 2 : 1.25);
     const [x, y] = [
-      lines.reduce((most, l) => Math.max(most, l[0]), 0),
+      lines.reduce((most, l) => Math.max(most, l[0]), -1e9),
       lines.reduce((least, l) => Math.min(least, l[1]), 1e9),
     ];
     write(context, nodule.id.slice(0, 24), x + 4, y - 6, "left", own);
