@@ -16,7 +16,7 @@ from nodule_tools.locations import BUNDLES, FINDER, bundle_dir
 #: The ids that each bundle sets for itself. `paper.json` is all its own.
 OWN = {
     "train": (
-        *("output_dir", "max_epochs", "batch_size", "val_interval", "threshold", "mirrors", "calibration"),
+        *("output_dir", "max_epochs", "batch_size", "val_interval", "tuning", "mirrors"),
         *("network_def", "inferer::view_inferer", "train::preprocessing"),
     ),
     "metadata": ("name", "description", "references"),
@@ -25,7 +25,7 @@ OWN = {
 #: What the finder takes from `dig_cs_vnet`, whose network outlines its findings: its own id, and the id there.
 FINDER_TAKES = {
     "train": {
-        **{name: name for name in ("threshold", "recentre", "mirrors", "calibration", "framing", "scouting")},
+        **{name: name for name in ("tuning", "threshold", "recentre", "mirrors", "calibration", "framing", "scouting")},
         **{"outliner_def": "network_def", "outliner": "inferer", "custom_nets_version": "custom_nets_version"},
     },
     "metadata": {name: name for name in ("version", "monai_version", "pytorch_version", "required_packages_version")},
@@ -54,10 +54,12 @@ def _read(bundle: str, name: str) -> ConfigParser:
 
 def _synced_with_source(bundle: str) -> dict[str, dict[str, Any]]:
     if bundle == FINDER:
-        return {
+        taken = {
             name: _read(bundle, name).get() | {own: _read(BUNDLES[0], name)[theirs] for own, theirs in ids.items()}
             for name, ids in FINDER_TAKES.items()
         }
+        taken["train"]["tuning"]["weights"] = "$@bundle_dir / 'models' / 'outliner.pt'"
+        return taken
     configs = {}
     for name, own_ids in OWN.items():
         config, own = _read(BUNDLES[0], name), _read(bundle, name)
@@ -71,7 +73,7 @@ def synced() -> dict[Path, str]:
     texts: dict[Path, str] = {}
     for bundle in (*BUNDLES, FINDER):
         configs = _synced_with_source(bundle)
-        shared = (configs["train"].keys() & configs["inference"].keys()) - {"network", "run", "min_score"}
+        shared = (configs["train"].keys() & configs["inference"].keys()) - {"network", "run", "min_score", "weights"}
         configs["inference"] |= {key: configs["train"][key] for key in shared}
         texts |= {bundle_dir(bundle) / "configs" / f"{name}.json": formatted(c) + "\n" for name, c in configs.items()}
     return texts

@@ -118,7 +118,7 @@ def report(results: dict[str, list[dict[str, Any]]], bundle: str) -> str:
         if arm.against in results:
             gain = (dice - [row["dice"] for row in results[arm.against]]).tolist()
             found: dict[str, Any] = mean_with_interval(gain, patients.tolist())
-            verdict = "within noise" if found["low"] <= 0 <= found["high"] else "beyond noise"
+            verdict = "within noise" if (found["low"] or 0) <= 0 <= (found["high"] or 0) else "beyond noise"
             comparison = [names[arm.against].split(" (")[0], interval(gain, patients.tolist(), "+.3f"), verdict]
         lines.append([arm.name, arm.published, interval(dice.tolist(), patients.tolist()), *comparison])
     return table(["Arm", "Published Dice", "Dice here", "Against", "Paired difference", ""], lines)

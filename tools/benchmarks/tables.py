@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lungct.training.scores import mean_with_interval
+from lungct.training.scores import mean_with_interval, with_interval
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
@@ -18,7 +18,4 @@ def share(flags: Sequence[bool]) -> str:
 
 def interval(values: Sequence[float], patients: Sequence[str], pattern: str = ".3f") -> str:
     """The mean and its 95% interval over patients."""
-    found = mean_with_interval(values, patients)
-    if not found["count"]:
-        return "none"
-    return f"{found['mean']:{pattern}} ({found['low']:{pattern}} to {found['high']:{pattern}})"
+    return with_interval(mean_with_interval(values, patients), pattern)

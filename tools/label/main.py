@@ -30,8 +30,8 @@ from lungct.results.finding import label_masks
 from lungct.results.mask_file import write_mask
 from nodule_tools.loaded import LoadedBundle
 
-#: A datastore is small and its server is often a laptop, so these replace the bundle's settings for a long run.
-FINE_TUNING = {"max_epochs": 10, "steps_per_epoch": 25, "batch_size": 8, "learning_rate": 0.0003}
+#: The settings that a viewer offers, with the defaults of `--finetune True`.
+FINE_TUNING = {"max_epochs": 2, "steps_per_epoch": 250, "batch_size": 8, "learning_rate": 0.0002}
 #: Slicer's and OHIF's plugins send these with every click.
 VIEWER_KEYS = {"client_id", "result_dtype"}
 
@@ -46,6 +46,7 @@ class NoduleTask(BundleInferTask):
     def __init__(self, bundle: Path, conf: dict[str, str]) -> None:
         kind = "segmentation" if finds(bundle) else "deepgrow"
         super().__init__(str(bundle), conf, type=kind, add_post_restore=False, load_strict=True)
+        self.labels = {"nodule": 1}  # The networks' other output is no label.
 
     def __call__(self, request: dict[str, Any], callbacks: Any = None) -> Any:
         try:
@@ -55,6 +56,12 @@ class NoduleTask(BundleInferTask):
             if cause is None:
                 raise
             raise HTTPException(status_code=400, detail=one_line(cause)) from error
+
+    def inferer(self, data: Any = None) -> Any:
+        """With the threshold of the weights that are asked for, as they now are."""
+        name = (data or {}).get("model_filename")
+        weights = Path(self.bundle_path, "models", Path(name if isinstance(name, str) else "model.pt").name)
+        return _inferer(Path(self.bundle_path), weights, weights.stat().st_mtime_ns, (data or {}).get("device"))
 
     def pre_transforms(self, data: Any = None) -> Sequence[Callable]:
         load, *others = super().pre_transforms(data)
@@ -84,6 +91,11 @@ def _load(load: Callable, path: Path, modified_ns: int) -> Any:
     return load({"image": path})
 
 
+@functools.lru_cache(maxsize=4)
+def _inferer(bundle: Path, weights: Path, modified_ns: int, device: str | None) -> Any:
+    return LoadedBundle(bundle, {"weights": str(weights), **({"device": device} if device else {})}).get("inferer")[0]
+
+
 class FineTuneTask(BundleTrainTask):
     """Trains in a folder of its own, and then gives the click tool the new weights."""
 
@@ -104,8 +116,9 @@ class FineTuneTask(BundleTrainTask):
     def run_single_gpu(self, request: dict[str, Any], overrides: dict[str, Any]) -> None:
         out = self.runs / datetime.now(UTC).strftime("%Y%m%d-%H%M%S-%f")
         chosen = {key: type(default)(request[key]) for key, default in FINE_TUNING.items()}
+        start = {"initial_weights": self.initial_weights, "finetune": bool(self.initial_weights)}
         folders = {"output_dir": str(out), "cache_dir": str(self.runs / "cache")}
-        super().run_single_gpu(request, {**overrides, **chosen, **folders, "initial_weights": self.initial_weights})
+        super().run_single_gpu(request, {**overrides, **chosen, **folders, **start})
         with atomic_path(Path(self.bundle_path, "models", "model.pt")) as partial:
             shutil.copyfile(out / "model.pt", partial)
 

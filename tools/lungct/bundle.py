@@ -6,6 +6,7 @@ import hashlib
 import inspect
 import re
 import sys
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -21,9 +22,11 @@ from lungct.files import PathLike, read_json
 
 
 def find_root(bundle_root: str) -> Path:
-    """`bundle_root` if it is set, or else the bundle whose config `monai.bundle run` was given."""
-    # That command puts the bundle's folder on the path, and tells it in no other way. MONAI Deploy puts it first.
-    for folder in [bundle_root] if bundle_root else [*sys.path[1:], sys.path[0]]:
+    """`bundle_root` if it is set, or else the bundle whose config is being run."""
+    # A config is not told where it is. But the workflow that is reading it knows, and MONAI Deploy puts it on the path.
+    callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(None))
+    running = [one.config_root_path.parent for one in callers if issubclass(type(one), monai.bundle.ConfigWorkflow)]
+    for folder in [bundle_root] if bundle_root else [*running, *sys.path[1:], sys.path[0]]:
         if Path(folder, "configs", "metadata.json").is_file():
             return Path(folder).resolve()
     raise InputError(f"there is no bundle at {bundle_root!r}: set bundle_root to the folder with configs/ and models/")
@@ -71,9 +74,9 @@ def _from_command_line() -> bool:
     return getattr(getattr(sys.modules["__main__"], "__spec__", None), "name", "") == "monai.bundle.__main__"
 
 
-def _print_briefly(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+def _print_briefly(kind: type[BaseException], error: BaseException, frames: TracebackType | None) -> None:
     if not print_user_error(error):
-        sys.__excepthook__(kind, error, traceback)
+        sys.__excepthook__(kind, error, frames)
 
 
 def check_flags(arguments: Sequence[str], config_files: Sequence[Path]) -> None:

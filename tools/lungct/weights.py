@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import pickle
+import zipfile
+from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +21,11 @@ def unwrap(network: nn.Module) -> nn.Module:
     return network.module if isinstance(network, nn.parallel.DistributedDataParallel) else network
 
 
-def read_checkpoint(path: PathLike) -> Any:
+def read_checkpoint(path: PathLike, mmap: bool = False) -> Any:
     if not Path(path).is_file():
         raise InputError(f"the weights {path} do not exist")
     try:
-        return torch.load(path, map_location="cpu", weights_only=True)
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=mmap and zipfile.is_zipfile(path))
     except (OSError, RuntimeError, EOFError, KeyError, IndexError, ValueError, pickle.UnpicklingError) as error:
         raise InputError(f"cannot read the weights {path}: the file is damaged, or is not a state dict") from error
 
@@ -52,7 +54,12 @@ def load_weights(network: nn.Module, path: PathLike, device: str | torch.device)
     return network.to(device).eval()
 
 
-def save_weights(network: nn.Module, path: PathLike) -> None:
-    weights = {name: value.detach().cpu().contiguous() for name, value in unwrap(network).state_dict().items()}
+def save_weights(network: nn.Module, path: PathLike, tuning: dict[str, float] | None = None) -> None:
+    """`lungct.tuning` reads the `tuning` back."""
+    state = unwrap(network).state_dict()
+    weights = OrderedDict((name, value.detach().cpu().contiguous()) for name, value in state.items())
+    vars(weights)["_metadata"] = {
+        "": {"tuning": {name: float(value) for name, value in tuning.items()}} if tuning else {}
+    }
     with atomic_path(path) as partial, partial.open("wb") as file:
         torch.save(weights, file)

@@ -39,9 +39,9 @@ EXAMPLES = {
         "torchrun --standalone --nproc_per_node 4 -m nodule_tools batch cohort.csv --out results",
     ],
     "compare": ["nodules compare results/2025 results/2026 --out change --days 365"],
-    "prepare": ["nodules prepare lidc LIDC-IDRI --out data", "nodules prepare masks my_scans --out data"],
+    "prepare": ["nodules prepare lidc LIDC-IDRI --out data", "nodules prepare results results --out data"],
     "crossval": ["nodules crossval data --out folds --set max_epochs=10"],
-    "pack": ["nodules pack --out dist"],
+    "pack": ["nodules pack --out dist", "nodules pack run --name our_model --bundle-version 1.0.0 --out dist"],
 }
 SCAN_HELP = "a NIfTI, MHD, MHA or NRRD file, or a DICOM folder"
 
@@ -172,12 +172,14 @@ def build_parser() -> argparse.ArgumentParser:
     for sub in (track, batch, compare):
         sub.add_argument("--same-patient", action="store_true", help="insist, though ids or anatomy say otherwise")
 
-    prepare = command("prepare", "turn annotated scans into a training folder, split by patient")
-    prepare.add_argument("kind", choices=("lidc", "luna16", "lndb", "masks"))
+    prepare = command("prepare", "turn annotated scans, or reviewed results, into a training folder, split by patient")
+    prepare.add_argument("kind", choices=("lidc", "luna16", "lndb", "masks", "results"))
     prepare.add_argument("source", type=Path, help="the data set's folder; docs/training.md has the layouts")
     prepare.add_argument("--xml", type=Path, metavar="PATH", help="LIDC's XML, a folder or tar, if not in SOURCE")
     prepare.add_argument("--lung-masks", type=Path, metavar="DIR", help="luna16: blank what is outside these masks")
     prepare.add_argument("--min-readers", type=int, default=1, metavar="N", help="skip nodules with fewer outlines")
+    prepare.add_argument("--chests", type=int, default=24, metavar="N", help="whole chests to keep (default: 24)")
+    prepare.add_argument("--scans", type=Path, metavar="DIR", help="results: where their scans are, if they have moved")
     prepare.add_argument("--skip-faulty", action="store_true", help="leave out the scans at fault instead of stopping")
 
     for sub in (measure, batch, prepare):
@@ -190,7 +192,11 @@ def build_parser() -> argparse.ArgumentParser:
     crossval.add_argument("--paper", action="store_true", help="use the paper's settings")
     crossval.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting of train.json")
 
-    command("pack", "make the bundles' release zips and checksums")
+    pack = command("pack", "make the bundles' release zips, or a bundle and its zip from a training run")
+    pack.add_argument("run", type=Path, nargs="?", help="a training's output folder")
+    pack.add_argument("--name", default="", help="of the new bundle")
+    pack.add_argument("--bundle-version", default="1.0.0", metavar="X.Y.Z", help="default: 1.0.0")
+    pack.add_argument("--model", default="", help="the bundle that was trained (default: the shipped one that fits)")
     return parser
 
 

@@ -14,6 +14,7 @@ from lungct.own_files import OwnFile
 from lungct.tables import write_table
 from lungct.training.datalist import Entry, load_splits, patient_folds, patient_of
 from lungct.training.evaluation import SCORES, summarise
+from lungct.training.scores import with_interval
 from nodule_tools.locations import bundle_dir
 from nodule_tools.runs import train_and_score
 
@@ -71,7 +72,7 @@ def run(args: Namespace) -> None:
         )
         rows += [{"fold": fold, **row} for row in scored]
         table.append((fold, summarise(scored)))
-    summaries = [*table, ("all", summarise(rows))]
+    summaries: list[tuple[Any, dict[str, Any]]] = [*table, ("all", summarise(rows))]
     means = [
         {"fold": fold, **summary, **{name: summary[name]["mean"] for name in SCORES}}
         | {"dice_low": summary["dice"]["low"], "dice_high": summary["dice"]["high"]}
@@ -82,6 +83,6 @@ def run(args: Namespace) -> None:
     with by_fold.writing() as path:
         write_table(path, ("fold", "nodules", "patients", "dice", "dice_low", "dice_high", *SCORES[1:]), means)
     print("fold  nodules  Dice (95% interval)")
-    for row in means:
-        print("{fold!s:>4}  {nodules:>7}  {dice:.3f} ({dice_low:.3f} to {dice_high:.3f})".format(**row))
+    for fold, summary in summaries:
+        print(f"{fold!s:>4}  {summary['nodules']:>7}  {with_interval(summary['dice'])}")
     print(f"Table: {out / 'crossval.csv'}")

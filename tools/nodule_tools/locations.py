@@ -6,7 +6,7 @@ from pathlib import Path
 
 from custom_nets.errors import InputError
 from lungct.files import read_json
-from nodule_tools.upgrade import needs_upgrade, upgraded
+from nodule_tools.upgrade import is_outdated, upgraded
 
 #: The bundles that outline from a prompt, the default first, and the one that needs none.
 BUNDLES, FINDER = ("dig_cs_vnet", "mv_sir"), "nodule_finder"
@@ -21,7 +21,7 @@ def bundle_dir(model: str | Path) -> Path:
     if not Path(model, "configs", "inference.json").is_file():
         raise InputError(f"the model must be {' or '.join(BUNDLES)} or a bundle's folder, but is {str(model)!r}")
     folder = Path(model).resolve()
-    if needs_upgrade(folder):
-        network = read_json(folder / "configs" / "inference.json")["network_def"]["_target_"]
+    if is_outdated(config := read_json(folder / "configs" / "inference.json")):
+        network = config["network_def"]["_target_"]
         return upgraded(folder, bundle_dir("mv_sir" if "mv_sir" in network else "dig_cs_vnet"))
     return folder

@@ -9,17 +9,18 @@ from pathlib import Path
 
 import custom_nets
 import lungct
+from custom_nets.errors import InputError
 from lungct.files import atomic_path, read_json, write_text
 from nodule_tools.loaded import LoadedBundle
 from nodule_tools.locations import BUNDLES, FINDER, bundle_dir
+from nodule_tools.own_bundle import make_bundle
 
 BUNDLE_FILES = ("LICENSE", "configs/*", "docs/*", "models/*.pt")
 CODE_FILES = ("**/*.py", "results/templates/*")
 
 
-def pack(name: str, out: Path) -> Path:
+def pack(root: Path, out: Path) -> Path:
     """The same files always give the same bytes: no dates, no owners and no compressor's choices."""
-    root = bundle_dir(name)
     # Weights that are missing or do not fit are not released.
     LoadedBundle(root, {"device": "cpu"}).get("network", "inferer")
     files = {file.relative_to(root).as_posix(): file for pattern in BUNDLE_FILES for file in root.glob(pattern)}
@@ -32,6 +33,7 @@ def pack(name: str, out: Path) -> Path:
     packages |= metadata["required_packages_version"]
     contents = {inner: file.read_bytes() for inner, file in files.items()}
     contents["requirements.txt"] = "".join(f"{package}=={version}\n" for package, version in packages.items()).encode()
+    name = metadata["name"]
     path = out / f"{name}_v{metadata['version']}.zip"
     with atomic_path(path) as partial, zipfile.ZipFile(partial, "w") as archive:
         for inner, content in sorted(contents.items()):
@@ -42,7 +44,16 @@ def pack(name: str, out: Path) -> Path:
 
 
 def run(args: Namespace) -> None:
-    paths = [pack(name, args.out) for name in (*BUNDLES, FINDER)]
-    sums = "".join(f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.name}\n" for path in paths)
-    write_text(args.out / "SHA256SUMS", sums)
+    if bool(args.run) != bool(args.name):
+        raise InputError("a bundle of your own needs both its run's folder and --name")
+    if args.run:
+        roots = [make_bundle(args.run, args.name, args.bundle_version, args.out, args.model)]
+        print(f"To use it: --{'finder' if LoadedBundle(roots[0], {}).finds else 'model'} {roots[0]}")
+    else:
+        roots = [bundle_dir(name) for name in (*BUNDLES, FINDER)]
+    paths = [pack(root, args.out) for root in roots]
+    zips = sorted(args.out.glob("*_v*.zip"))
+    write_text(
+        args.out / "SHA256SUMS", "".join(f"{hashlib.sha256(p.read_bytes()).hexdigest()}  {p.name}\n" for p in zips)
+    )
     print(*paths, args.out / "SHA256SUMS", sep="\n")

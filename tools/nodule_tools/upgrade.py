@@ -1,4 +1,4 @@
-"""Opening a bundle folder that a user made with release 0.1.0, whose configs name modules that have moved."""
+"""Opening a bundle folder that a user made with release 0.1, whose configs ask for that code."""
 
 from __future__ import annotations
 
@@ -7,18 +7,20 @@ import functools
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from lungct.files import read_json, write_json
 
 #: The settings that belong to a user's weights, or that they may have changed for their data.
 KEPT = (
     *("threshold", "recentre", "mirrors", "calibration", "network_def", "framing", "bfloat16", "loss", "seed"),
+    "scouting",
     *("max_epochs", "steps_per_epoch", "batch_size", "learning_rate", "weight_decay", "schedule", "val_interval"),
 )
 
 
-def needs_upgrade(folder: Path) -> bool:
-    return "custom_nets.bundle.find_root" in (folder / "configs" / "inference.json").read_text(encoding="utf-8")
+def is_outdated(config: dict[str, Any]) -> bool:
+    return str(config.get("custom_nets_version", "")).startswith("0.1.")
 
 
 @functools.cache
@@ -32,7 +34,7 @@ def upgraded(folder: Path, shipped: Path) -> Path:
     """A temporary copy of the `shipped` bundle with the folder's weights, name and settings."""
     copy = shutil.copytree(shipped, Path(tempfile.mkdtemp(dir=_scratch()), folder.name), copy_function=shutil.copyfile)
     (copy / "models" / "model.pt").unlink()
-    for file in (*folder.glob("models/model.pt"), *folder.glob("configs/metadata.json")):
+    for file in (*folder.glob("models/*.pt"), *folder.glob("configs/metadata.json")):
         shutil.copyfile(file, copy / file.relative_to(folder))
     for name in ("configs/inference.json", "configs/train.json"):
         if (folder / name).is_file():

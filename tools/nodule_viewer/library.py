@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from custom_nets.errors import InputError, one_line
-from lungct.results.cohort_table import listed_image
 from lungct.results.folder import RECORD
 from lungct.results.identity import Source, digest
-from lungct.results.places import recall
 from lungct.results.scan_result import ScanResult
-from lungct.scans.read import VOLUME_SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -35,7 +31,7 @@ class Library:
         self.given = {source.place: source for source in map(Source, scans)}
         self._read: dict[Path, tuple[int, Entry]] = {}
         self._folders: dict[str, Path] = {}
-        self._homes: list[Path] = []
+        self.homes: list[Path] = []
 
     def entries(self) -> list[Entry]:
         """The scans that were given come first."""
@@ -84,18 +80,4 @@ class Library:
 
     def found_at(self, path: Path) -> None:
         """Where one moved scan is, the others probably are."""
-        self._homes.insert(0, path.parent)
-
-    def likely_sources(self, entry: Entry) -> Iterator[Source]:
-        """Where a result's scan may be. Only one with the very same content is ever shown."""
-        assert entry.result and entry.folder
-        known = recall(entry.result.scan.place)
-        paths = [Path(known.path)] if known else []
-        with suppress(InputError, OSError):
-            if listed := listed_image(entry.folder):
-                paths += [base / listed for base in (Path.cwd(), self.out.parent)]
-        names = [*(path.name for path in paths), *(entry.name + suffix for suffix in ("", *VOLUME_SUFFIXES))]
-        deeper = [home.parent / path.parent.name / path.name for home in self._homes for path in paths]
-        for path in dict.fromkeys([*paths, *(home / name for home in self._homes for name in names), *deeper]):
-            if path.exists() and not (path / RECORD).exists():
-                yield Source(path, known.series if known else "")
+        self.homes.insert(0, path.parent)

@@ -14,7 +14,7 @@ from custom_nets.errors import InputError
 from custom_nets.prompts.prompt import Prompt
 from custom_nets.scan import Scan
 from lungct.results.identity import Source, content_digest
-from lungct.results.places import remember
+from lungct.results.places import likely_sources, remember
 from lungct.results.scan_result import ScanResult
 from lungct.scans.checks import SeriesChoiceError
 from lungct.scans.read import read_scan
@@ -68,7 +68,7 @@ class Workspace:
             if entry.error:
                 raise InputError(entry.error)
             if entry.source is None:
-                return self._reopen(entry, self.library.likely_sources(entry))
+                return self._reopen(entry, self._likely(entry))
             return self._keep(key, self._session(entry.source, read_scan(entry.source.path, entry.source.series)))
 
     def locate(self, key: str, path: Path) -> None:
@@ -77,10 +77,14 @@ class Workspace:
             raise InputError(f"{path} does not exist")
         self.library.found_at(path / "inside")
         try:
-            self._reopen(entry, [Source(path), *self.library.likely_sources(entry)])
+            self._reopen(entry, [Source(path), *self._likely(entry)])
         except MissingScanError:
             raise InputError(f"{path} is not the scan of this result, and does not hold it") from None
         self.library.found_at(path)
+
+    def _likely(self, entry: Entry) -> Iterable[Source]:
+        assert entry.result and entry.folder
+        return likely_sources(entry.folder, entry.result.scan.place, self.library.homes)
 
     def _reopen(self, entry: Entry, sources: Iterable[Source]) -> Session:
         assert entry.result and entry.folder

@@ -29,9 +29,10 @@ def _read(out: Path) -> list[Cells]:
         return list(csv.DictReader(file, restval=""))
 
 
-def listed_image(folder: Path) -> str:
-    """The scan's path as the cohort's list gave it."""
-    return next((as_text(row["image"]) for row in _read(folder.parent) if row["folder"] == as_cell(folder.name)), "")
+def listed_cell(folder: Path, column: str) -> str:
+    """What the cohort's table says of a result's scan, such as its `image` as the list gave it."""
+    rows = (row for row in _read(folder.parent) if row["folder"] == as_cell(folder.name))
+    return next((as_text(text) for row in rows for name, text in row.items() if str(name).casefold() == column), "")
 
 
 def follow_result(folder: Path, result: ScanResult) -> None:

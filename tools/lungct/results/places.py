@@ -7,12 +7,16 @@ stays in the user's own state folder.
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from custom_nets.errors import InputError
 from lungct.files import read_json, write_json
+from lungct.results.cohort_table import listed_cell
+from lungct.results.folder import RECORD
 from lungct.results.identity import Source
+from lungct.scans.read import VOLUME_SUFFIXES
 
 
 def _folder() -> Path:
@@ -28,8 +32,21 @@ def remember(source: Source, place: str = "") -> None:
         )
 
 
-def recall(place: str) -> Source | None:
+def _recall(place: str) -> Source | None:
     with suppress(RuntimeError, InputError):
         path, series = read_json(_folder() / f"{Path(place).name}.json")
         return Source(Path(path), series)
     return None
+
+
+def likely_sources(folder: Path, place: str, homes: Sequence[Path] = ()) -> Iterator[Source]:
+    """Where a result's scan may be: where it was, where a cohort's list had it, or under its name in one of `homes`."""
+    known = _recall(place)
+    paths = [Path(known.path)] if known else []
+    if listed := listed_cell(folder, "image"):
+        paths += [base / listed for base in (Path.cwd(), folder.parent.parent)]
+    names = [*(path.name for path in paths), *(folder.name + suffix for suffix in ("", *VOLUME_SUFFIXES))]
+    deeper = [base / path.parent.name / path.name for home in homes for base in (home, home.parent) for path in paths]
+    for path in dict.fromkeys([*paths, *deeper, *(home / name for home in homes for name in names)]):
+        if path.exists() and not (path / RECORD).exists():
+            yield Source(path, known.series if known else "")

@@ -21,17 +21,18 @@ class Chest:
 
     Attributes:
         labelled: `LESION` or `IGNORED` on those, and zero elsewhere.
-        depth: see `lung_depth`.
+        depth: see `lung_depth`. A crop around a rejected finding is a `Chest` too, with none.
     """
 
     name: str
     scan: Scan
     labelled: np.ndarray
     depth: np.ndarray
+    patient: str = ""
 
 
-def lung_depth(scan: Scan) -> np.ndarray:
-    """Each voxel's depth in the lungs and airways, in tenths of a millimetre. It is negative outside them."""
+def lung_air(scan: Scan) -> np.ndarray:
+    """The air of the lungs and airways, which the scan must show whole."""
     spacing = scan.grid.spacing_mm
     pieces, _ = ndimage.label(scan.tissue_hu(scan.grid.whole) < -400)
     sizes = np.bincount(pieces.ravel())
@@ -41,7 +42,13 @@ def lung_depth(scan: Scan) -> np.ndarray:
     sizes[0] = 0
     if sizes.max() * scan.grid.voxel_mm3 < 2e5:
         raise InputError("it is listed as a whole chest, but shows no whole lung")
-    near_air = ndimage.distance_transform_edt(~(sizes > 0.1 * sizes.max())[pieces], spacing) <= CLOSING_MM
+    return np.asarray((sizes > 0.1 * sizes.max())[pieces])
+
+
+def lung_depth(scan: Scan) -> np.ndarray:
+    """Each voxel's depth in the lungs and airways, in tenths of a millimetre. It is negative outside them."""
+    spacing = scan.grid.spacing_mm
+    near_air = ndimage.distance_transform_edt(~lung_air(scan), spacing) <= CLOSING_MM
     depth = ndimage.distance_transform_edt(near_air, spacing) - ndimage.distance_transform_edt(~near_air, spacing)
     return np.asarray(np.rint(10 * (depth - CLOSING_MM)), dtype=np.int16)
 

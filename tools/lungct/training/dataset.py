@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from custom_nets.errors import InputError
 from custom_nets.geometry import Grid, Patch, make_region, mask_moments, region_bounds
+from custom_nets.prompts.prompt import Prompt, as_point
 from custom_nets.scan import Scan
 from lungct.files import PathLike, atomic_path, read_json, write_json
 from lungct.scans.checks import check_ct
@@ -23,7 +24,7 @@ from lungct.training.clicks import random_for
 from lungct.training.datalist import FILE_KEYS, Entry, patient_of
 from lungct.training.example import Example
 from lungct.training.labels import read_label, read_nodule_label, split_nodules
-from lungct.training.misses import Miss, probes
+from lungct.training.misses import Miss, Negative, probes
 
 #: Part of each cache key: raise it when a cached file's content changes.
 CACHE_FORMAT = 1
@@ -49,7 +50,7 @@ class NoduleDataset(Dataset):
     Args:
         data: entries with `image` and `label`, and optionally `patient`, `readers` and a sampling `weight`.
             `ignore` lists places (x, y, z and radius, in LPS mm) that may be unlabelled nodules. With `"chest": true`,
-            the image is a whole chest that has no others.
+            the image is a whole chest that has no others. `negatives` lists places that are known to be no nodule.
         cache_dir: where each nodule's surroundings are kept. Files that change are read again.
     """
 
@@ -64,7 +65,8 @@ class NoduleDataset(Dataset):
                 faults.append(str(error))
         if faults:
             raise InputError(f"{len(faults)} of {len(self.entries)} images cannot be used: " + "; ".join(faults[:20]))
-        self.chest_records = [record for record in records if "bounds" not in record]
+        self.negative_records = [record for record in records if "negative" in record]
+        self.chest_records = [record for record in records if not record.keys() & {"bounds", "negative"}]
         super().__init__([record for record in records if "bounds" in record], transform)
 
     def _records(self, entry: Entry) -> list[dict[str, Any]]:
@@ -73,9 +75,8 @@ class NoduleDataset(Dataset):
             if not file.exists():
                 raise InputError(f"{file} does not exist")
         stamps = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-        key = hashlib.sha256(
-            repr((CACHE_FORMAT, stamps, entry.get("ignore"), entry.get("chest"))).encode()
-        ).hexdigest()[:24]
+        said = (entry.get("ignore"), entry.get("chest"), *entry.get("negatives", ()))
+        key = hashlib.sha256(repr((CACHE_FORMAT, stamps, *said)).encode()).hexdigest()[:24]
         index = self.cache_dir / f"{key}.json"
         if not index.exists():
             write_json(index, self._cut(entry, key))
@@ -110,6 +111,13 @@ class NoduleDataset(Dataset):
                 "length_mm": length_mm,
                 **({"chest": records[0], "chest_bounds": bounds.tolist()} if entry.get("chest") else {}),
             })  # fmt: skip
+        for number, place in enumerate(entry.get("negatives", ())):
+            region = scan.grid.widen(scan.grid.region_around(place[:3]), place[3] + CONTEXT_MM)
+            hu, file = np.rint(scan.tissue_hu(region)).astype(np.int16), f"{key}-negative{number}.npy"
+            with atomic_path(self.cache_dir / file) as path:
+                np.save(path, np.stack([hu, labelled[region], 0 * hu]))
+            affine = scan.grid.crop(region).affine_lps.tolist()
+            records.append({"file": file, "name": scan_name(entry["image"]), "affine_lps": affine, "negative": place})
         return records
 
     def _keep_chest(self, entry: Entry, key: str, scan: Scan, labelled: np.ndarray) -> dict[str, Any]:
@@ -127,7 +135,14 @@ class NoduleDataset(Dataset):
 
     @cached_property
     def chests(self) -> list[Chest]:
-        return [Chest(record["name"], *self._load(record)) for record in self.chest_records]
+        return [Chest(record["name"], *self._load(record), record["patient"]) for record in self.chest_records]
+
+    @cached_property
+    def negatives(self) -> list[Negative]:
+        return [
+            Negative(Chest(r["name"], *self._load(r), r["patient"]), as_point(r["negative"][:3]), 2 * r["negative"][3])
+            for r in self.negative_records
+        ]
 
     def example(self, index: int, whole: bool = False) -> Example:
         """With `whole`, a nodule of a chest comes in all of that chest, since a crop hides leaks."""
@@ -151,17 +166,19 @@ class NoduleDataset(Dataset):
 
     def _transform(self, index: int | Miss) -> Any:
         item: dict[str, Any] = {"index": index.index, "miss": index} if isinstance(index, Miss) else {"index": index}
-        return self.transform({**item, "example": self.example(item["index"]), "chests": self.chests})
+        sources = {"example": self.example(item["index"]), "chests": self.chests, "negatives": self.negatives}
+        return self.transform({**item, **sources})
 
 
 class EvaluationDataset(NoduleDataset):
-    """Each nodule, and then `chest_clicks` items for each whole chest whose `prompt` is on no nodule."""
+    """Each nodule, and then `chest_clicks` items for each whole chest and one for each negative, on no nodule."""
 
     def __init__(
         self, data: Sequence[Entry], cache_dir: PathLike, transform: Callable | None = None, chest_clicks: int = 0
     ) -> None:
         super().__init__(data, cache_dir, transform)
         self.probes = [(chest, p) for chest in self.chests for p in probes(chest, chest_clicks, random_for(chest, 0))]
+        self.probes += [(one.crop, Prompt(one.point_lps, "rejected")) for one in self.negatives]
 
     def __len__(self) -> int:
         return len(self.data) + len(self.probes)

@@ -17,7 +17,7 @@ from lungct.training import roc
 from lungct.training.chest import Chest
 from lungct.training.example import Example
 from lungct.training.metric import MeanDice
-from lungct.training.scores import mean_with_interval, score
+from lungct.training.scores import mean_with_interval, score, with_interval
 
 logger = logging.getLogger(__name__)
 
@@ -60,17 +60,14 @@ def suggest(rows: list[dict[str, Any]]) -> dict[str, float]:
     return suggested
 
 
-class Evaluation(MeanDice):
-    """Writes `<split>_nodules.csv`, `<split>_summary.json` and `<split>_roc.svg`."""
-
-    def __init__(self, output_dir: PathLike, split: str, weights: PathLike) -> None:
-        self.stem, self.split, self.weights = Path(str(output_dir), split), split, str(weights)
-        super().__init__()
+class Rows(MeanDice):
+    """A row of scores for each nodule, and one with a `miss` for each click on no nodule."""
 
     def update(self, output: tuple[Nodule, Example | Chest]) -> None:
         nodule, example = output
         if isinstance(example, Chest):
-            self.rows.append({"miss": nodule.prompt.id, "status": nodule.status})
+            names = {"id": f"{example.name} {nodule.prompt.point_lps}", "patient": example.patient}
+            self.rows.append({**names, "miss": nodule.prompt.id, "status": nodule.status})
             return
         grid, label = example.scan.grid, example.label.trimmed()
         region = grid.widen(label.region, ROC_MARGIN_MM)
@@ -89,6 +86,14 @@ class Evaluation(MeanDice):
             "true": roc.counts_above(probability[inside]),
             "false": roc.counts_above(probability[~inside]),
         })  # fmt: skip
+
+
+class Evaluation(Rows):
+    """Writes `<split>_nodules.csv`, `<split>_summary.json` and `<split>_roc.svg`."""
+
+    def __init__(self, output_dir: PathLike, split: str, weights: PathLike) -> None:
+        self.stem, self.split, self.weights = Path(str(output_dir), split), split, str(weights)
+        super().__init__()
 
     def compute(self) -> float:
         gathered = gather(self.rows)
@@ -110,13 +115,10 @@ class Evaluation(MeanDice):
                 "%s: %d nodules of %d patients, mean (95%% interval)", self.split, len(rows), summary["patients"]
             )
             for name in SCORES:
-                if summary[name]["count"]:
-                    logger.info(
-                        "  %-22s %.3f (%.3f to %.3f)", name, *(summary[name][k] for k in ("mean", "low", "high"))
-                    )
+                logger.info("  %-22s %s", name, with_interval(summary[name]))
             for kind, counts in summary["false_outlines"].items():
                 logger.info(
-                    "  of %d %s clicks in whole chests, %d got a mask and %d were ok",
+                    "  of %d %s clicks, %d got a mask and %d were ok",
                     counts["clicks"],
                     kind,
                     counts["masks"],

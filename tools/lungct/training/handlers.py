@@ -50,7 +50,7 @@ class Schedule:
             share = min(progress / 0.03, 1) * (1 + math.cos(math.pi * progress)) / 2
         elif self.shape == "restart" and step >= (restart := steps * math.ceil(epochs / 2)):
             share = 0.1
-            if step == restart and self.best_weights.exists():
+            if step == restart:
                 set_weights(unwrap(engine.network), read_checkpoint(self.best_weights), self.best_weights)
         for group in engine.optimizer.param_groups:
             group["lr"] = engine.state.metrics["learning_rate"] = self.learning_rate * share
@@ -63,8 +63,10 @@ class Checkpoints:
         validator: its key metric decides which weights are best.
         output_dir: where both files go.
         interval: epochs between validations. The last epoch is always validated.
-        initial_weights: to fine-tune from, if there is no checkpoint.
+        initial_weights: to fine-tune from, if there is no checkpoint. They are validated first, as the best so far.
+        schedule: with "restart", the epoch before the restart is validated too.
         settings: a checkpoint that was made with other settings is refused.
+        tuning: the threshold and the calibration that validation runs with, which go into `model.pt`.
     """
 
     def __init__(
@@ -74,7 +76,10 @@ class Checkpoints:
         interval: int = 1,
         initial_weights: PathLike = "",
         settings: dict[str, Any] | None = None,
+        schedule: str = "",
+        tuning: dict[str, float] | None = None,
     ) -> None:
+        self.schedule, self.tuning = schedule, tuning
         self.validator, self.interval, self.initial_weights = validator, interval, initial_weights
         self.folder, self.settings, self.best = Path(str(output_dir)), settings or {}, -1.0
 
@@ -100,6 +105,9 @@ class Checkpoints:
             raise InputError(f"{self.folder / 'model.pt'} exists and would be overwritten: use a new --output_dir")
         elif self.initial_weights:
             set_weights(network, read_checkpoint(self.initial_weights), self.initial_weights)
+            self._write_checkpoint(engine)
+        if self.initial_weights and self.best < 0:
+            self._validate(network, 0)
         # Each process, and each resumed run, draws its own views.
         seed = (torch.initial_seed() + 7919 * (engine.state.epoch * world_size() + rank())) % 2**31
         torch.manual_seed(seed)
@@ -112,21 +120,26 @@ class Checkpoints:
 
     def save(self, engine: SupervisedTrainer) -> None:
         epoch, network = engine.state.epoch, unwrap(engine.network)
-        if epoch % self.interval == 0 or epoch == engine.state.max_epochs:
-            if world_size() > 1:  # Batch normalisation's statistics, which each process gathers for itself.
-                for buffer in network.buffers():
-                    torch.distributed.broadcast(buffer, src=0)
-            self.validator.run(epoch)
-            metric = float(self.validator.state.metrics[self.validator.state.key_metric_name])
-            if rank() == 0:
-                name = str(self.validator.state.key_metric_name).replace("_", " ")
-                logger.info("Epoch %d: %s %.4f, best before %.4f", epoch, name, metric, max(self.best, 0))
-                if metric > self.best:
-                    save_weights(network, self.folder / "model.pt")
-            self.best = max(self.best, metric)
+        last = engine.state.max_epochs or 1
+        if epoch % self.interval == 0 or epoch == last or (self.schedule == "restart" and epoch == math.ceil(last / 2)):
+            self._validate(network, epoch)
         self._write_checkpoint(engine)
         if world_size() > 1:
             torch.distributed.barrier()
+
+    def _validate(self, network: torch.nn.Module, epoch: int) -> None:
+        if world_size() > 1:  # Batch normalisation's statistics, which each process gathers for itself.
+            for buffer in network.buffers():
+                torch.distributed.broadcast(buffer, src=0)
+        self.validator.run(epoch)
+        key = str(self.validator.state.key_metric_name)
+        metric = float(self.validator.state.metrics[key])
+        if rank() == 0:
+            best = f", best before {self.best:.4f}" * (self.best >= 0)
+            logger.info("%s: %s %.4f%s", f"Epoch {epoch}" if epoch else "Start", key.replace("_", " "), metric, best)
+            if metric > self.best:
+                save_weights(network, self.folder / "model.pt", self.tuning)
+        self.best = max(self.best, metric)
 
     def _write_checkpoint(self, engine: SupervisedTrainer) -> None:
         if rank() == 0:

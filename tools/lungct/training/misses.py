@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -35,13 +35,39 @@ CHEST_PLACES = {
 
 @dataclass(frozen=True)
 class Miss:
-    """A view of no nodule: in chest number `chest`, or with -1 in the crop of nodule number `index`."""
+    """A view of no nodule: in chest number `chest`, or with -1 in the crop of nodule number `index`.
+
+    The numbers after the chests' are the negatives'.
+    """
 
     index: int
     chest: int
     point_lps: Point
     spacing_mm: float
     repeats: int = 0
+
+
+@dataclass(frozen=True)
+class Negative:
+    """A place that a person has said is no nodule."""
+
+    crop: Chest
+    point_lps: Point
+    length_mm: float
+
+
+def source_of(miss: Miss, data: Mapping[Hashable, Any]) -> Example | Chest:
+    sources = [*data["chests"], *(one.crop for one in data.get("negatives", ())), data["example"]]
+    return cast("Example | Chest", sources[miss.chest])
+
+
+def draw_negative(data: Mapping[Hashable, Any], random: np.random.RandomState) -> tuple[int, Negative] | None:
+    """Sometimes one of the negatives, with its number for a `Miss`. The fewer there are, the less often."""
+    negatives = data.get("negatives", ())
+    if not negatives or random.rand() > min(0.05 * len(negatives), 0.4):
+        return None
+    number = random.randint(len(negatives))
+    return len(data["chests"]) + number, negatives[number]
 
 
 def is_clear(source: Example | Chest, voxel: np.ndarray) -> bool:
@@ -87,16 +113,21 @@ class RandMissd(RandomizableTransform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         self.randomize(None)
         result = dict(data)
-        miss = result.pop("miss", None) or (self._draw(data) if self._do_transform else None)
+        miss = result.pop("miss", None) or ((self._negative(data) or self._draw(data)) if self._do_transform else None)
         if miss is None:
             return result
-        source = data["example"] if miss.chest < 0 else data["chests"][miss.chest]
+        source = source_of(miss, data)
         grid, point = source.scan.grid, as_point(miss.point_lps + self.R.normal(0, 0.5 * miss.spacing_mm, 3))
         if not grid.contains(point) or not is_clear(source, np.rint(grid.to_voxels(point))):
             return result
         nothing = Patch(grid.clip((0, 0, 0), (1, 1, 1)), np.zeros((1, 1, 1), dtype=np.float32))
         click: dict[Hashable, Any] = {"prompt": Prompt(point), "spacing_mm": miss.spacing_mm, "target": nothing}
         return {**result, **click, "example": source, "miss": replace(miss, point_lps=point)}
+
+    def _negative(self, data: Mapping[Hashable, Any]) -> Miss | None:
+        if (drawn := draw_negative(data, self.R)) is None:
+            return None
+        return Miss(data["index"], drawn[0], drawn[1].point_lps, self.framing.fitted_spacing_mm(drawn[1].length_mm))
 
     def _draw(self, data: Mapping[Hashable, Any]) -> Miss | None:
         chest, longest_mm = -1, 30

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -43,7 +43,10 @@ def score(mask: Patch | None, label: Patch, grid: Grid) -> dict[str, float]:
 
 
 def mean_with_interval(values: Sequence[float], patients: Sequence[str]) -> dict[str, float | None]:
-    """The mean of the values that are not NaN, and its 95% interval from resampling whole patients."""
+    """The mean of the values that are not NaN, and its 95% interval from resampling whole patients.
+
+    There is no interval from fewer than three patients, or where it would have no width.
+    """
     known = ~np.isnan(values)
     if not known.any():
         return {"mean": None, "low": None, "high": None, "count": 0}
@@ -51,4 +54,15 @@ def mean_with_interval(values: Sequence[float], patients: Sequence[str]) -> dict
     sums, counts = np.bincount(group, np.asarray(values)[known]), np.bincount(group)
     draws = np.random.default_rng(0).integers(len(sums), size=(2000, len(sums)))
     low, high = np.percentile(sums[draws].sum(axis=1) / counts[draws].sum(axis=1), [2.5, 97.5])
-    return {"mean": float(sums.sum() / counts.sum()), "low": float(low), "high": float(high), "count": int(known.sum())}
+    ends = (
+        {"low": float(low), "high": float(high)}
+        if len(sums) > 2 and high - low > 1e-9
+        else dict.fromkeys(("low", "high"))
+    )
+    return {"mean": float(sums.sum() / counts.sum()), **ends, "count": int(known.sum())}
+
+
+def with_interval(found: Mapping[str, float | None], pattern: str = ".3f") -> str:
+    """What `mean_with_interval` found, as text. An interval whose ends read the same is left out."""
+    mean, low, high = ("" if found[name] is None else format(found[name], pattern) for name in ("mean", "low", "high"))
+    return (mean or "none") if low == high else f"{mean} ({low} to {high})"

@@ -20,7 +20,7 @@ from custom_nets.training.augment import shows_surroundings
 from custom_nets.training.heat_loss import background_logits
 from lungct.training.chest import random_voxels
 from lungct.training.implant import RandImplantd
-from lungct.training.misses import HardMissSampler, Miss
+from lungct.training.misses import HardMissSampler, Miss, draw_negative, source_of
 
 Data = Mapping[Hashable, Any]
 
@@ -51,14 +51,22 @@ class RandPieced(RandomizableTransform):
         chests, result = data["chests"], dict(data)
         self.nodule.R = self.mass.R = self.R
         coarse = self.R.rand() < self.masses and bool(chests)
-        if "miss" not in data and chests and self.R.rand() < self.empty:
+        if (
+            "miss" not in data
+            and data.get("negatives")
+            and self.R.rand() < self.empty
+            and (drawn := draw_negative(data, self.R))
+        ):
+            zoom = MASSES if drawn[1].length_mm > NODULES.longest_mm else NODULES
+            result["miss"] = Miss(data["index"], drawn[0], drawn[1].point_lps, zoom.spacing_mm)
+        if "miss" not in result and chests and self.R.rand() < self.empty:
             number = self.R.randint(len(chests))
             voxels = random_voxels(chests[number], self.R.choice(list(PLACES), p=list(PLACES.values())), self.R)
             for point in chests[number].scan.grid.to_world(voxels[:1]):
                 result["miss"] = Miss(data["index"], number, point, (MASSES if coarse else NODULES).spacing_mm)
         if miss := result.get("miss"):
             coarse, point = miss.spacing_mm == MASSES.spacing_mm, miss.point_lps
-            result["example"] = data["example"] if miss.chest < 0 else chests[miss.chest]
+            result["example"] = source_of(miss, data)
         else:
             bare = not shows_surroundings(data["example"].scan.grid)
             if coarse or bare or self.R.rand() < self.implants:
@@ -90,7 +98,7 @@ class EncodePieced(Transform):
             label[0], label[2] = np.maximum(1 - away**2, 0), np.log(2 * length)
             nodules |= away < 1
         label[1] = ~ndimage.maximum_filter(nodules, 3) & ~data["outside"][::2, ::2, ::2]
-        chest = next((n for n, chest in enumerate(data["chests"]) if chest is source), -1)
+        chest = miss.chest if miss else next((n for n, chest in enumerate(data["chests"]) if chest is source), -1)
         origin = Miss(data["index"], chest, data["prompt"].point_lps, chosen.spacing_mm, miss.repeats if miss else 0)
         image = chosen.encode(np.where(data["outside"], AIR_HU, data["hu"]))
         tensors: Data = {"image": torch.from_numpy(image), "label": torch.from_numpy(label)}

@@ -40,12 +40,21 @@ def _report(faults: Faults, skip: bool) -> None:
     faults.clear()
 
 
+def _has_nodule(entry: Entry) -> bool:
+    return not entry.keys() & {"chest", "negatives"}
+
+
 def split_by_patient(entries: list[Entry]) -> dict[str, list[Entry]]:
-    """A tenth of the patients for validation and a tenth for testing. Three patients fill all three splits."""
-    folds = patient_folds([entry["patient"] for entry in entries], 10)
+    """A tenth of the patients for testing, and a tenth for validation or, of fewer than 80, two.
+
+    Three patients fill all three splits. Those with no nodule are dealt apart, so that no split has only them.
+    """
+    folds = patient_folds([entry["patient"] for entry in entries if _has_nodule(entry)], 10)
+    names = {1: "validation", 2: "testing", **({6: "validation"} if len(folds) < 80 else {})}
+    folds |= patient_folds([entry["patient"] for entry in entries if entry["patient"] not in folds], 10)
     splits: dict[str, list[Entry]] = {split: [] for split in SPLITS}
     for entry in entries:
-        splits[{1: "validation", 2: "testing"}.get(folds[entry["patient"]], "training")].append(entry)
+        splits[names.get(folds[entry["patient"]], "training")].append(entry)
     return splits
 
 
@@ -68,11 +77,12 @@ def run(args: Namespace) -> None:
     # An earlier data set stays as it is until the new one is complete.
     with TemporaryDirectory(prefix=".partial-", dir=args.out) as name:
         staging, entries = Path(name), []
+        chests = patient_folds([case.name for case in cases], len(cases))
         for case in tqdm(cases, unit="scan", disable=None):
             with faults.noting():
-                entries += write_crops(case, staging, args.min_readers)
+                entries += write_crops(case, staging, args.min_readers, chests[case.name] < args.chests)
         _report(faults, args.skip_faulty)
-        if not entries:
+        if not any(map(_has_nodule, entries)):
             raise InputError(f"the {len(cases)} scans in {args.source} have no outlined nodule")
         splits = split_by_patient(entries)
         write_json(staging / listing.name, {"prepared": {"format": DATASET_FORMAT, "kind": args.kind}, **splits})
@@ -80,7 +90,13 @@ def run(args: Namespace) -> None:
         with OwnFile(listing, "").writing():
             move_in(staging, args.out, [*crops, listing.name])
     for split, members in splits.items():
-        print(f"{split}: {len(members)} nodules of {len({entry['patient'] for entry in members})} patients")
+        others = {"rejected findings": "negatives", "whole chests": "chest"}
+        counts = {title: sum(key in entry for entry in members) for title, key in others.items()}
+        nodules = [entry for entry in members if _has_nodule(entry)]
+        more = "".join(f", {count} {title}" for title, count in counts.items() if count)
+        print(f"{split}: {len(nodules)} nodules of {len({entry['patient'] for entry in nodules})} patients{more}")
+    if by_model := sum(bool(entry.get("model_labelled")) for entry in entries):
+        print(f"{by_model} of the outlines are model-labelled, and marked so. Scores against them flatter that model.")
     if not all(case.patient for case in cases):
         print("Each scan counts as a patient of its own. If some share one, list image,patient in SOURCE/patients.csv.")
     print(f"Wrote {listing}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,21 @@ from custom_nets.scan import Scan
 
 #: One nodule's mask by each reader who outlined it.
 Readings = list[Patch]
+
+
+@dataclass(frozen=True)
+class Review:
+    """What a reviewed result says besides its accepted outlines.
+
+    Attributes:
+        origins: for each of those, the keys that say who made it.
+        searched: the finder has searched the scan, so nothing obvious is left unlabelled.
+    """
+
+    origins: Sequence[dict[str, object]] = ()
+    rejected: Sequence[Patch] = ()
+    unsure: Sequence[Patch] = ()
+    searched: bool = True
 
 
 @dataclass(frozen=True)
@@ -30,6 +45,7 @@ class Case:
     patient: str = ""
     series: str = ""
     lung_mask: Path | None = None
+    review: Review = Review()
 
 
 class Faults(list[str]):

@@ -1,4 +1,4 @@
-"""Cutting a scan into a crop for each nodule."""
+"""Cutting a scan into a crop for each nodule and each rejected finding, and one of the whole chest."""
 
 from __future__ import annotations
 
@@ -8,9 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from custom_nets.geometry import Grid, Patch, joint_region
-from custom_nets.scan import AIR_HU
+from custom_nets.errors import InputError
+from custom_nets.finding.lungs import lungs_of
+from custom_nets.geometry import Grid, Patch, Region, bounding_region, joint_region, lps_order
+from custom_nets.scan import AIR_HU, Scan
+from custom_nets.segmentation.view import sample
 from lungct.scans.read import read_scan
+from lungct.training.chest import lung_air
 from lungct.training.datalist import Entry
 from lungct.training.dataset import CONTEXT_MM
 from lungct.training.labels import read_label
@@ -18,6 +22,8 @@ from nodule_tools.prepare.case import Case, Readings
 from nodule_tools.volumes import save_nifti
 
 MAX_READERS = 8
+WHOLE_ML = 1500
+FOLDERS = {"image": "images", "label": "labels", "readers": "readers"}
 
 
 def consensus(readings: Readings) -> Patch:
@@ -35,29 +41,66 @@ def _place(readings: Readings, grid: Grid) -> list[float]:
     return [round(float(mm), 1) for mm in (*centre, np.linalg.norm(points - centre, axis=1).max())]
 
 
-def write_crops(case: Case, out: Path, min_readers: int) -> list[Entry]:
-    """On the scan's own grid and in its world frame. A label holds its crop's nodule, and the others are `ignore`d."""
+def _saved(out: Path, name: str, grid: Grid, volumes: dict[str, np.ndarray]) -> Entry:
+    name = re.sub(r"[/\\:]", "_", f"{name}.nii.gz")
+    for key, voxels in volumes.items():
+        save_nifti(out / FOLDERS[key] / name, voxels, grid.affine_lps)
+    return {key: f"{FOLDERS[key]}/{name}" for key in volumes}
+
+
+def _near(places: list[list[float]], grid: Grid, region: Region) -> dict[str, list[list[float]]]:
+    near = [place for place in places if place and grid.crop(grid.widen(region, place[3])).contains(place[:3])]
+    return {"ignore": near} if near else {}
+
+
+def _chest(scan: Scan) -> Scan | None:
+    """The lungs' box at no finer than 1 mm, if they are whole."""
+    lungs = lungs_of(scan)
+    if lungs.volume_ml < WHOLE_ML:
+        return None
+    box = lungs.grid.crop(lungs.grid.widen(bounding_region(lungs.air), 30))
+    steps_mm = np.maximum(scan.grid.spacing_mm[lps_order(scan.grid)[0]], 1)
+    shape = tuple((box.spacing_mm * box.shape / steps_mm).astype(int).tolist())
+    grid = Grid.centred(shape, box.corners_lps.mean(axis=0), box.affine_lps[:3, :3] / box.spacing_mm * steps_mm)
+    chest = Scan(np.rint(sample(scan, grid)[0]).astype(np.int16), grid.affine_lps)
+    try:
+        lung_air(chest)
+    except InputError:
+        return None
+    return chest
+
+
+def write_crops(case: Case, out: Path, min_readers: int, chest: bool = False) -> list[Entry]:
+    """On the scan's own grid and in its world frame. A label holds its crop's nodule, and the others are `ignore`d.
+
+    The `chest` teaches what is no nodule, so it ignores them all.
+    """
     scan = read_scan(case.image, case.series)
-    lungs = None if case.lung_mask is None else read_label(case.lung_mask, scan.grid)
+    grid, review = scan.grid, case.review
+    lungs = None if case.lung_mask is None else read_label(case.lung_mask, grid)
     entries, nodules = [], case.nodules(scan)
-    places = [_place(readings, scan.grid) for readings in nodules]
-    for number, readings in enumerate(nodules, start=1):
-        label = consensus(readings)
-        if len(readings) < min_readers or not label.values.any():
-            continue
-        region = scan.grid.widen(label.region, CONTEXT_MM)
+    places = [_place(readings, grid) for readings in (*nodules, *([mask] for mask in review.unsure))]
+
+    def cut(name: str, around: Region, label: Patch | None, readings: Readings, others: list[list[float]]) -> Entry:
+        region = grid.widen(around, CONTEXT_MM)
         image = np.rint(scan.tissue_hu(region)).astype(np.int16)
         if lungs is not None:
             image[lungs[region] == 0] = AIR_HU
-        volumes = {"images": image, "labels": label.on(region).astype(np.uint8)}
+        volumes = {"image": image, "label": (label.on(region) if label else 0 * image).astype(np.uint8)}
         if 1 < len(readings) <= MAX_READERS:
             volumes["readers"] = np.packbits([mask.on(region) for mask in readings], axis=0, bitorder="little")[0]
-        name = re.sub(r"[/\\:]", "_", f"{case.name}_n{number}.nii.gz")
-        for folder, voxels in volumes.items():
-            save_nifti(out / folder / name, voxels, scan.grid.crop(region).affine_lps)
-        keys = {"images": "image", "labels": "label", "readers": "readers"}
-        entry: Entry = {keys[folder]: f"{folder}/{name}" for folder in volumes}
-        others = [place for n, place in enumerate(places, start=1) if place and n != number]
-        near = [place for place in others if scan.grid.crop(scan.grid.widen(region, place[3])).contains(place[:3])]
-        entries.append({**entry, "patient": case.patient or case.name, **({"ignore": near} if near else {})})
-    return entries
+        return _saved(out, f"{case.name}_{name}", grid.crop(region), volumes) | _near(others, grid, region)
+
+    for n, readings in enumerate(nodules):
+        label = consensus(readings)
+        if len(readings) >= min_readers and label.values.any():
+            entry = cut(f"n{n + 1}", label.region, label, readings, places[:n] + places[n + 1 :])
+            entries.append(entry | (review.origins[n] if review.origins else {}))
+    for n, mask in enumerate(review.rejected):
+        entries.append(cut(f"rejected{n + 1}", mask.region, None, [], places) | {"negatives": [_place([mask], grid)]})
+    if chest and review.searched and lungs is None and (whole := _chest(scan)):
+        volumes = {"image": whole.voxels, "label": np.zeros(whole.grid.shape, dtype=np.uint8)}
+        entries.append(
+            _saved(out, f"{case.name}_chest", whole.grid, volumes) | {"chest": True} | _near(places, grid, grid.whole)
+        )
+    return [{**entry, "patient": case.patient or case.name} for entry in entries]
