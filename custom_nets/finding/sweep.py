@@ -15,7 +15,7 @@ from custom_nets.geometry import Grid
 from custom_nets.networks.finder import HEAT, LOG_LENGTH
 from custom_nets.networks.precision import Predict
 from custom_nets.prompts.prompt import MAX_PROMPTS
-from custom_nets.scan import AIR_HU, Scan
+from custom_nets.scan import Scan
 from custom_nets.segmentation.view import sample
 
 #: The network takes this many voxels at once, whatever the scan's size. Slabs overlap by twice the margin.
@@ -72,8 +72,7 @@ def _outputs(scan: Scan, view: Grid, zoom: Pass, predict: Predict) -> np.ndarray
     depth = max(SLAB_VOXELS // (nx * ny) // 8 * 8, 4 * SLAB_MARGIN)
     for first in range(0, nz, depth):
         start, stop = max(first - SLAB_MARGIN, 0), min(first + depth + SLAB_MARGIN, nz)
-        hu, outside = sample(scan, view.crop((slice(0, nx), slice(0, ny), slice(start, stop))))
-        hu[outside] = AIR_HU
+        hu, _ = sample(scan, view.crop((slice(0, nx), slice(0, ny), slice(start, stop))))
         output = predict(torch.from_numpy(zoom.encode(hu))[None])[0].numpy()
         parts.append(output[..., (first - start) // 2 : (first - start + depth) // 2])
     return np.concatenate(parts, axis=-1)

@@ -101,18 +101,21 @@ def _resample_aligned(values: torch.Tensor, matrix: np.ndarray, shape: Sequence[
     return values.numpy(), outside[0][:, None, None] | outside[1][:, None] | outside[2]
 
 
-def resample(values: np.ndarray, source: Grid, target: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """Interpolate (C, X, Y, Z) values linearly, repeating the edge. Also returns where `target` is outside `source`."""
+def resample(values: np.ndarray, source: Grid, target: Grid, mirror: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Interpolate (C, X, Y, Z) values linearly. Also returns where `target` is outside `source`.
+
+    There, the edge is repeated, or the source is seen in a `mirror`.
+    """
     size = np.array(source.shape)
     to_unit_cube = make_affine(np.diag(2 / size), 1 / size - 1) @ source.to_index @ target.affine_lps
     values = np.ascontiguousarray(values, dtype=np.float32)
-    if np.count_nonzero(np.abs(to_unit_cube[:3, :3]) > 1e-9) == 3:
+    if not mirror and np.count_nonzero(np.abs(to_unit_cube[:3, :3]) > 1e-9) == 3:
         return _resample_aligned(torch.from_numpy(values), to_unit_cube, target.shape)
     field = _index_field(to_unit_cube[[2, 1, 0, 3]], target.shape)
     result = F.grid_sample(
         torch.from_numpy(values)[None],
         torch.from_numpy(field).permute(1, 2, 3, 0)[None],
-        padding_mode="border",
+        padding_mode="reflection" if mirror else "border",
         align_corners=False,
     )
     return result[0].numpy(), np.abs(field).max(axis=0) > 1

@@ -48,6 +48,8 @@ class RandViewd(RandomizableTransform):
         shift_mm: spread of the view's distance from the prompt.
         edge: share of nodules whose image is cut short. In a crop, only a click off the nodule would otherwise
             see the image's edge, and the network would learn that instead of what a nodule looks like.
+        hide_edge: show the image's mirror image beyond its edge, for a network that is not told where to look. It would
+            otherwise find the nodule by the edge, since it is in the middle of its crop.
     """
 
     def __init__(
@@ -61,8 +63,10 @@ class RandViewd(RandomizableTransform):
         scale: float = 0.0,
         shift_mm: float = 0.0,
         edge: float = 0.0,
+        hide_edge: bool = False,
     ) -> None:
         super().__init__()
+        self.hide_edge = hide_edge
         self.framing, self.rotate, self.transpose = framing, rotate, transpose
         self.flips = np.array([mirror, mirror, reverse_slices])
         self.tilt_degrees, self.scale, self.shift_mm, self.edge = tilt_degrees, scale, shift_mm, edge
@@ -83,12 +87,12 @@ class RandViewd(RandomizableTransform):
             hu, target, outside = data["implant"].render(view, self.R)
         elif "miss" in data:
             region = region_for(scan.grid, view)
-            (hu,), outside = resample(scan.hu(region)[None], scan.grid.crop(region), view)
+            (hu,), outside = resample(scan.hu(region)[None], scan.grid.crop(region), view, self.hide_edge)
             target = np.zeros_like(hu)
         else:
             region = self._cut_short(scan.grid, view, point)
             sources = np.stack([scan.hu(region), data["target"].on(region)])
-            (hu, target), outside = resample(sources, scan.grid.crop(region), view)
+            (hu, target), outside = resample(sources, scan.grid.crop(region), view, self.hide_edge)
         return {**data, "view": view, "hu": hu, "target": target, "outside": outside}
 
     def _cut_short(self, grid: Grid, view: Grid, point: Point) -> Region:

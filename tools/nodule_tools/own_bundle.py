@@ -18,7 +18,7 @@ CARD = """# {name} {version}
 
 The network of `{base}`, with weights that were trained at another site. **Research use only. Not a medical device.**
 
-Its threshold and calibration are in `models/model.pt`. The figures in [`{base}`'s model card](base.md) are not these weights'.
+Its threshold and calibration are in `models/model.pt`. The figures in [the model card](base.md) are not these weights'.
 That card describes the input, the output and the commands, and credits the data of the released weights.
 
 ## Data

@@ -39,5 +39,8 @@ def upgraded(folder: Path, shipped: Path) -> Path:
     for name in ("configs/inference.json", "configs/train.json"):
         if (folder / name).is_file():
             own = {key: value for key, value in read_json(folder / name).items() if key in KEPT}
-            write_json(copy / name, read_json(shipped / name) | own)
+            config = read_json(shipped / name)
+            tuned = {"threshold": own.pop("threshold", None), **own.pop("calibration", {})}
+            config["tuning"] |= {key: value for key, value in tuned.items() if isinstance(value, int | float)}
+            write_json(copy / name, config | own)
     return copy

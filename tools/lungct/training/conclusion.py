@@ -73,7 +73,7 @@ def verdict(before: Sequence[Row], after: Sequence[Row]) -> tuple[bool, str]:
     better, count = (gain["mean"] or 0) > 0, len(set(patients))
     said = "The trained weights scored higher, and are in model.pt." if better else f"Training did not help, {stay}"
     if count < ENOUGH_PATIENTS:
-        said += f" With {count} validation patient{'s' * (count > 1)} there are too few to tell whether that holds for others."
+        said += f" There are too few validation patients ({count}) to tell whether that holds for others."
     elif better and (gain["low"] or 0) <= 0:
         said += " The gain is within the noise between patients."
     return better, said

@@ -14,7 +14,6 @@ from scipy import ndimage
 from custom_nets.finding.passes import MASSES, NODULES, Pass, cells_of
 from custom_nets.geometry import Patch, transform_points
 from custom_nets.prompts.prompt import Prompt, as_point
-from custom_nets.scan import AIR_HU
 from custom_nets.segmentation.view import distances
 from custom_nets.training.augment import shows_surroundings
 from custom_nets.training.heat_loss import background_logits
@@ -100,7 +99,7 @@ class EncodePieced(Transform):
         label[1] = ~ndimage.maximum_filter(nodules, 3) & ~data["outside"][::2, ::2, ::2]
         chest = miss.chest if miss else next((n for n, chest in enumerate(data["chests"]) if chest is source), -1)
         origin = Miss(data["index"], chest, data["prompt"].point_lps, chosen.spacing_mm, miss.repeats if miss else 0)
-        image = chosen.encode(np.where(data["outside"], AIR_HU, data["hu"]))
+        image = chosen.encode(data["hu"])
         tensors: Data = {"image": torch.from_numpy(image), "label": torch.from_numpy(label)}
         return {**tensors, "miss": origin, "affine": cells.affine_lps}
 
