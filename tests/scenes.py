@@ -148,14 +148,15 @@ def slices_of(scan, ks):
     return Scan(scan.voxels[:, :, ks], affine)
 
 
-def training_folder(folder, patients=6, validation=2):
+def training_folder(folder, patients=6, validation=2, wider_mm=0):
     """Crops with one lesion each, of random size and place."""
     random, entries = np.random.default_rng(0), []
     for n in range(patients):
         lesion = Lesion("", tuple(random.uniform(-3, 3, 3)), tuple(random.uniform(8, 14, 3)))
         scan = scene([lesion], (44, 44, 44), (1, 1, 1), (0, 0, 0), seed=n)
         save(scan, folder / "images" / f"p{n}.nii.gz")
-        save(Scan(truth(lesion, scan.grid).astype(np.uint8), scan.affine_lps), folder / "labels" / f"p{n}.nii.gz")
+        drawn = Lesion("", lesion.centre_lps, tuple(np.add(lesion.diameters_mm, wider_mm)))
+        save(Scan(truth(drawn, scan.grid).astype(np.uint8), scan.affine_lps), folder / "labels" / f"p{n}.nii.gz")
         entries.append({"image": f"images/p{n}.nii.gz", "label": f"labels/p{n}.nii.gz", "patient": f"p{n}"})
     splits = {"training": entries[validation:], "validation": entries[:validation]}
     (folder / "dataset.json").write_text(json.dumps(splits))

@@ -52,6 +52,17 @@ def test_the_required_ids_are_there(model, data, tmp_path, name, kind):
 
 
 @every_bundle
+def test_a_workflow_finds_its_own_bundle(model, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(bundle_dir("mv_sir"))
+    copy = shutil.copytree(bundle_dir(model), tmp_path / "copy")
+    workflow = monai.bundle.create_workflow(
+        config_file=str(copy / "configs" / "inference.json"), workflow_type="infer", logging_file=False
+    )
+    assert workflow.inferer is not None
+    assert workflow.parser.get_parsed_content("bundle_dir") == copy
+
+
+@every_bundle
 def test_verify_metadata(model, tmp_path):
     if not os.environ.get("MONAI_META_SCHEMA"):
         pytest.skip("MONAI_META_SCHEMA is not set")
@@ -122,7 +133,7 @@ def test_evaluation_reports_each_nodule_and_the_means(model, data, tmp_path):
     summary = json.loads((tmp_path / "out" / "validation_summary.json").read_text())
     assert [row["id"] for row in rows] == ["p0", "p1"]
     assert summary["dice"]["mean"] == pytest.approx(np.mean([float(row["dice"]) for row in rows]))
-    assert 0.8 < summary["dice"]["low"] <= summary["dice"]["mean"] <= summary["dice"]["high"]
+    assert (summary["dice"]["mean"] > 0.8, summary["dice"]["low"]) == (True, None)  # Two patients give no interval.
     assert summary["roc_auc"] > 0.99
     assert "<polyline" in (tmp_path / "out" / "validation_roc.svg").read_text()
 

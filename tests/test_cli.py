@@ -72,6 +72,8 @@ def test_a_bundle_that_a_user_made_with_the_first_release_keeps_its_weights_and_
     torch.save(weights, folder / "models" / "model.pt")
     config = json.loads((shipped / "configs" / "inference.json").read_text().replace("lungct.", "custom_nets."))
     del config["scouting"], config["inferer"]["scouting"]
+    config["calibration"] = {name: config["tuning"].get(name, value) for name, value in config["calibration"].items()}
+    del config["tuning"]
     text = json.dumps({**config, "threshold": 0.8, "custom_nets_version": "0.1.0"})
     (folder / "configs" / "inference.json").write_text(text)
 

@@ -9,7 +9,7 @@ def test_zips_are_reproducible_self_contained_and_listed_with_their_checksums(no
         nodules("pack", "--out", tmp_path / out)
     sums = (tmp_path / "a" / "SHA256SUMS").read_text()
     assert sums == (tmp_path / "b" / "SHA256SUMS").read_text()
-    for name, (checksum, file) in zip((*BUNDLES, FINDER), map(str.split, sums.splitlines()), strict=True):
+    for name, (checksum, file) in zip(sorted((*BUNDLES, FINDER)), map(str.split, sums.splitlines()), strict=True):
         assert hashlib.sha256((tmp_path / "a" / file).read_bytes()).hexdigest() == checksum
         with zipfile.ZipFile(tmp_path / "a" / file) as archive:
             inner = {path.removeprefix(f"{name}/") for path in archive.namelist()}

@@ -19,7 +19,7 @@ NARROW = {
     "mv_sir": {"network_def#widths": [8, 16], "network_def#dense_width": 32},
 }
 PAPER = {"dig_cs_vnet": {"framing#size": [32, 32, 16]}, "mv_sir": {"voxels#count": 8}}
-QUICK = {"max_epochs": 1, "steps_per_epoch": 2, "batch_size": 2, "recentre": 0, "mirrors": 1}
+QUICK = {"max_epochs": 1, "steps_per_epoch": 2, "batch_size": 2, "recentre": 0, "mirrors": 1, "chest_clicks": 0}
 
 
 def curve(folder, name):
@@ -66,12 +66,20 @@ def test_fine_tuning_resumes_after_a_kill_with_its_optimiser_and_schedule(data, 
 
 
 def test_the_papers_settings_take_steps(model, data, tmp_path):
-    # Validating an untrained network with these views takes minutes, so the trainer gets only its schedule.
-    settings = {**QUICK, "max_epochs": 2, "steps_per_epoch": 1, "train#handlers#1#_disabled_": True, **PAPER[model]}
+    # Validating an untrained network with these views takes minutes, so the trainer only steps.
+    settings = {**QUICK, "max_epochs": 1, "steps_per_epoch": 1, **PAPER[model]}
+    settings |= {f"train#handlers#{n}#_disabled_": True for n in (1, 2)}
     run_config(model, data, tmp_path, ["paper"], **settings)
-    expected = {"dig_cs_vnet": [1e-3, 1e-4], "mv_sir": [1e-4, 1e-4]}[model]
+    expected = {"dig_cs_vnet": [1e-3], "mv_sir": [1e-4]}[model]
     assert list(curve(tmp_path, "learning_rate").values()) == pytest.approx(expected)
     assert all(0 < loss < 5 for loss in curve(tmp_path, "loss").values())
+
+
+def test_the_papers_restart_goes_back_to_validated_weights(data, tmp_path):
+    settings = {**QUICK, "max_epochs": 4, "steps_per_epoch": 1, "val_interval": 16, "schedule": "restart"}
+    run_config("dig_cs_vnet", data, tmp_path, learning_rate=1e-3, **settings, **NARROW["dig_cs_vnet"])
+    assert list(curve(tmp_path, "learning_rate").values()) == pytest.approx([1e-3, 1e-3, 1e-4, 1e-4])
+    assert list(curve(tmp_path, "validation_dice")) == [2, 4]
 
 
 def test_a_loss_that_is_not_finite_stops_training(data, tmp_path):

@@ -130,7 +130,7 @@ def test_a_cohort_is_reviewed_with_one_key_doubtful_ones_first(nodules, browser,
             page.get_by_label("Name").wait_for()
             page.keyboard.press(key)
         page.get_by_role("button", name="All scans").click()
-        expect(page.locator("h1")).to_have_text("3 scans · 1 nodules · 0 left to review")
+        expect(page.locator("h1")).to_have_text("3 scans · 1 nodule · 0 left to review")
     assert [row["decision"] for row in read_rows(tmp_path / "out" / "nodules.csv")] == ["accepted", "", "rejected"]
 
 

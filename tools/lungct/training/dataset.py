@@ -24,7 +24,7 @@ from lungct.training.clicks import random_for
 from lungct.training.datalist import FILE_KEYS, Entry, patient_of
 from lungct.training.example import Example
 from lungct.training.labels import read_label, read_nodule_label, split_nodules
-from lungct.training.misses import Miss, Negative, probes
+from lungct.training.misses import Miss, Negative, point_off_nodule, probes
 
 #: Part of each cache key: raise it when a cached file's content changes.
 CACHE_FORMAT = 1
@@ -32,6 +32,8 @@ CACHE_FORMAT = 1
 CONTEXT_MM = 35.0
 #: How far a single reader's outline is followed beyond the label.
 READER_MARGIN_MM = 8.0
+#: Without whole chests, evaluation clicks on these places in the crops, and counts them under these names.
+CROP_CLICKS = {"vessel": "vessel", "tissue": "organ"}
 
 
 def _labelled(label: np.ndarray, ignore: Sequence[Sequence[float]], grid: Grid) -> np.ndarray:
@@ -179,6 +181,11 @@ class EvaluationDataset(NoduleDataset):
         super().__init__(data, cache_dir, transform)
         self.probes = [(chest, p) for chest in self.chests for p in probes(chest, chest_clicks, random_for(chest, 0))]
         self.probes += [(one.crop, Prompt(one.point_lps, "rejected")) for one in self.negatives]
+        for index in range(0 if self.chests else min(chest_clicks, len(self.data))):
+            one = self.example(index)
+            crop, random = Chest(one.name, one.scan, one.labelled, np.zeros(()), one.patient), random_for(one, 2)
+            points = [(point_off_nodule(one, place, random), kind) for place, kind in CROP_CLICKS.items()]
+            self.probes += [(crop, Prompt(point, kind)) for point, kind in points if point]
 
     def __len__(self) -> int:
         return len(self.data) + len(self.probes)

@@ -81,7 +81,7 @@ class ViewTrainer(SupervisedTrainer):
                 left = (self.state.max_epochs or 1) * (self.state.epoch_length or 1) - self.state.iteration
                 minutes = left * (self._step_times[-1] - self._step_times[3]) / 6 / 60
                 logger.info(
-                    "The remaining %d steps will take about %d min, and validation a little more",
+                    "\nThe remaining %d steps will take about %d min, and validation a little more",
                     left,
                     max(round(minutes), 1),
                 )

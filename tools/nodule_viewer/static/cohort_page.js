@@ -1,6 +1,6 @@
 // The table of all scans and nodules.
 
-import { badge, button, figure, fill, h, menu, researchOnly, sentence } from "./dom.js";
+import { badge, button, count, figure, fill, h, menu, researchOnly, sentence } from "./dom.js";
 import { badges } from "./nodule_list.js";
 import { scanLink, setOrder, waits } from "./review.js";
 
@@ -127,7 +127,7 @@ export function cohortPage(cohort) {
     ({ nodule }) => nodule && nodule.volume_mm3 !== null && nodule.decision !== "rejected",
   ).length;
   const left = rows.filter(FILTERS["Left to review"]).length;
-  const counts = `${figure(cohort.scans.length)} scans · ${figure(kept)} nodules · ${figure(left)} left to review`;
+  const counts = `${count(cohort.scans.length, "scan")} · ${count(kept, "nodule")} · ${figure(left)} left to review`;
   const filters = menu(
     "Show",
     Object.keys(FILTERS).map((name) => [name, name]),

@@ -53,6 +53,11 @@ export function figure(value, digits = 0) {
   return value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 }
 
+/** @param {number} number @param {string} thing */
+export function count(number, thing) {
+  return `${figure(number)} ${thing}${number === 1 ? "" : "s"}`;
+}
+
 /** @param {string} text */
 export function sentence(text) {
   return text && `${text[0].toUpperCase()}${text.slice(1)}${text.endsWith(".") ? "" : "."}`;

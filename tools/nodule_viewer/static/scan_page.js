@@ -2,7 +2,7 @@
 
 import { call, complain, say } from "./api.js";
 import { display, displayControls } from "./controls.js";
-import { button, figure, fill, h, researchOnly, sentence } from "./dom.js";
+import { button, count, figure, fill, h, researchOnly, sentence } from "./dom.js";
 import { listen, paneKeys } from "./gestures.js";
 import { noduleCards } from "./nodule_list.js";
 import { Pane } from "./pane.js";
@@ -41,7 +41,7 @@ function totals(scan) {
   }
   const volume = counted.reduce((sum, nodule) => sum + (nodule.volume_mm3 ?? 0), 0);
   const left = nodules.filter(waits).length;
-  return `${counted.length} nodule${counted.length === 1 ? "" : "s"}, ${figure(volume)} mm³ · ${left || "none"} left to review`;
+  return `${count(counted.length, "nodule")}, ${figure(volume)} mm³ · ${left || "none"} left to review`;
 }
 
 /** @param {string} key @param {Geometry} geometry @param {string | undefined} id @param {AbortSignal} signal @returns {Promise<Page>} */
