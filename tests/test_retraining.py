@@ -30,11 +30,12 @@ QUICK = {"finetune": True, "max_epochs": 1, "steps_per_epoch": 12, "batch_size":
 
 def test_training_that_does_harm_leaves_the_starting_weights(data, tmp_path, caplog):
     with caplog.at_level("INFO", "lungct"):
-        run_config("dig_cs_vnet", data, tmp_path, **QUICK, learning_rate=0.004)
+        run_config("dig_cs_vnet", data, tmp_path, **QUICK, **{"loss#dice_weight": -5})
     torch.testing.assert_close(dict(torch.load(tmp_path / "model.pt")), dict(torch.load(RELEASED)))
     for said in ("Start: validation dice", "will take about 1 min", "holds the starting weights", "too few validation"):
         assert said in caplog.text
-    assert "| Volume bias, n = 2 |" in (tmp_path / "before_and_after.md").read_text()
+    dice = (tmp_path / "before_and_after.md").read_text().splitlines()[2].strip("| ").split(" | ")
+    assert (dice[0], float(dice[3]) < -0.01) == ("Dice, n = 2", True)
     trained = torch.load(tmp_path / "checkpoint.pt")["weights"]
     assert all(
         (value == trained[name]).all() == ("running" in name or "batches" in name)
@@ -90,7 +91,7 @@ def test_more_false_outlines_cost_better_weights_their_place():
     assert not verdict(before, rows(0.8, "review"))[0]
     assert not verdict(before, before)[0]
     assert paired_table(before, rows(0.8, "ok")).splitlines()[2:] == [
-        "| Dice, n = 9 | 0.740 (0.723 to 0.757) | 0.840 (0.823 to 0.857) | +0.100 |",
+        "| Dice, n = 9 | 0.740 (0.722 to 0.756) | 0.840 (0.822 to 0.856) | +0.100 |",
         "| Volume bias, n = 9 | +0.0% | +0.0% | +0.0% |",
         "| Clicks on no nodule that get an outline, n = 1 | 0.0% | 100.0% | +100.0% |",
     ]

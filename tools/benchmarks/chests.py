@@ -40,10 +40,12 @@ def clicks_inside(scan: Scan, label: Patch, kind: str, count: int, random: np.ra
     return [Prompt(random_point(inside, scan.grid, random), kind) for _ in range(count)]
 
 
-def simulated_masses(chest: Chest, donors: list[Example], count: int) -> Iterator[tuple[Scan, Patch]]:
+def simulated_masses(
+    chest: Chest, donors: list[Example], count: int, length_mm: tuple[float, float] = (25, 120)
+) -> Iterator[tuple[Scan, Patch]]:
     """The chest with one held-out nodule enlarged into it, as training makes them, and that mass's mask."""
     random = random_for(chest, 1)
-    implants = RandImplantd(1, masses=1, length_mm=(25, 120))
+    implants = RandImplantd(1, masses=1, length_mm=length_mm)
     implants.set_random_state(state=random)
     while count:
         item = implants({"example": donors[random.randint(len(donors))], "chests": [chest]})

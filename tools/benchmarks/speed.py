@@ -6,9 +6,11 @@ import argparse
 import json
 import shutil
 import sys
+import time
 import urllib.parse
 import urllib.request
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,17 +19,25 @@ import numpy as np
 import torch
 from monai.bundle import ConfigParser
 
+from benchmarks import detector
+from benchmarks.follow_ups import Motion, rescan
 from benchmarks.peer import SIZE, Peer
 from benchmarks.tables import table
 from benchmarks.timing import command, enlarged, linked, medians, peak_gb
+from benchmarks.viewer import time_cohort, time_scan
+from custom_nets.prompts.prompt import Prompt
 from lungct.prompts.files import Query, read_prompts
 from lungct.scans.read import read_scan
 from lungct.tables import write_table
+from lungct.tracking.landmarks import anatomy_likeness
+from lungct.tracking.matching import Matcher
+from lungct.tracking.registration import register
 from lungct.training.loaders import prepare_views
 from nodule_tools.batch import Batch
 from nodule_tools.cohort import read_cohort
 from nodule_tools.locations import BUNDLES, bundle_dir
 from nodule_tools.segmenter import Segmenter
+from nodule_tools.volumes import save_nifti
 
 Lines = Iterator[tuple[str, str]]
 LOAD = "import sys, monai; monai.transforms.LoadImage()(sys.argv[1])"
@@ -48,6 +58,9 @@ class Benchmark:
 
     def _segment(self, scan: Path) -> tuple[Any, ...]:
         return "-m", "nodule_tools", "segment", scan, "--prompts", self.args.prompts, "--out", self.out / "r"
+
+    def _find(self, scan: Path) -> tuple[Any, ...]:
+        return "-m", "nodule_tools", "find", scan, "--out", self.out / "f"
 
     def click(self) -> Lines:
         """From a point on a loaded scan to its mask and measurements, averaged over the points."""
@@ -83,6 +96,54 @@ class Benchmark:
         for name, seconds in times.items():
             yield f"Cohort: {name}", f"{seconds / len(scans):.2f} s a scan, {base / seconds:.1f} times the throughput"
 
+    def finding(self) -> Lines:
+        """From a loaded scan to its findings, and then to their measured outlines."""
+        model, calls = Segmenter(device="cpu"), {"detector": detector.one_patch()}
+        network, finder = model.finder.get("network", "finder")
+        scans = {"DICOM": self.scan, **{size: read_scan(path) for size, path in self._sizes.items()}}
+        for size, scan in scans.items():
+            # A new `Scan` each time, whose lungs are not known yet.
+            calls[size] = lambda s=scan: finder.prompts(replace(s), network)  # type: ignore[misc]
+        calls["outlined"] = lambda: model.search(replace(scans["512×512×300"]))
+        times = medians(calls, 2)
+        base = times.pop("detector") * detector.patches_in(self.scan.grid)
+        yield "The network of MONAI's detector, scaled from one patch", f"{base:.0f} s"
+        yield from ((f"Finding: {size}", f"{s:.2f} s, {base / s:.0f} times as fast") for size, s in times.items())
+
+    def tracking(self) -> Lines:
+        random = np.random.RandomState(0)
+        first, later = read_scan(self.small), self.out / "scans" / "later.nii.gz"
+        second = rescan(self.scan, Motion.random(self.scan, random, 30), [], 1, 1.25, random)
+        save_nifti(later, second.voxels, second.affine_lps)
+        model = Segmenter(device="cpu")
+        nodules = model.answer(first, [Prompt(point) for point in self.points])
+
+        def match() -> None:
+            mapping = register(here := replace(first), there := replace(second))
+            anatomy_likeness(here, there, mapping.forward)
+            Matcher(here, there, mapping.forward, model.answer)(nodules)
+
+        yield "Registering a pair, checking its anatomy and matching", f"{medians({'': match}, 2)['']:.1f} s"
+        whole = (
+            "-m",
+            "nodule_tools",
+            "track",
+            self.small,
+            later,
+            "--dates",
+            "2025-01-01,2026-01-01",
+            "--out",
+            self.out / "t",
+        )
+        start, peak = time.perf_counter(), peak_gb(*whole)
+        yield "Cold `nodules track`, with finding in both scans", f"{time.perf_counter() - start:.1f} s, {peak:.2f} GB"
+
+    def viewer(self) -> Lines:
+        for size, scan in self._sizes.items():
+            lines = time_scan(scan, self.scan.grid, self.points, self.out / "v")
+            yield from ((f"{size}: {title}", figure) for title, figure in lines)
+        yield time_cohort(self.out / "v" / "large", self.out / "many")
+
     def cold(self) -> Lines:
         yield "`nodules --help`", f"{medians({'': command('-m', 'nodule_tools', '--help')}, 5)['']:.2f} s"
         config = bundle_dir(BUNDLES[0]) / "configs" / "inference.json"
@@ -100,6 +161,7 @@ class Benchmark:
             calls = {
                 "load": command("-c", LOAD, scan),
                 "`nodules segment`": command(*self._segment(scan)),
+                "`nodules find`": command(*self._find(scan)),
                 "`monai.bundle run`": command("-m", "monai.bundle", "run", *flags),
                 "`monai.bundle run`, float32": command("-m", "monai.bundle", "run", *flags, "--bfloat16", False),
             }
@@ -135,7 +197,8 @@ class Benchmark:
 
     def memory(self) -> Lines:
         for size, scan in self._sizes.items():
-            yield f"Peak memory, {size}", f"{peak_gb(*self._segment(scan)):.2f} GB"
+            for name, arguments in (("segment", self._segment(scan)), ("find", self._find(scan))):
+                yield f"Peak memory of `nodules {name}`, {size}", f"{peak_gb(*arguments):.2f} GB"
 
 
 def _step(batches: Any, network: Any, inferer: Any, loss: Any, optimizer: Any) -> None:

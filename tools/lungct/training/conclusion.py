@@ -24,6 +24,7 @@ from lungct.weights import read_checkpoint, save_weights, set_weights, unwrap
 logger = logging.getLogger(__name__)
 
 Row = dict[str, Any]
+Weights = dict[str, torch.Tensor]
 
 #: With fewer validation patients, a difference says little and a threshold would only fit their noise.
 ENOUGH_PATIENTS = 8
@@ -101,8 +102,8 @@ class Conclusion:
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.COMPLETED, self)
 
-    def _score(self, network: torch.nn.Module, weights: PathLike, threshold: float) -> list[Row]:
-        set_weights(network, read_checkpoint(weights), weights)
+    def _score(self, network: torch.nn.Module, weights: Weights, threshold: float) -> list[Row]:
+        set_weights(network, weights, self.folder)
         outliner = self.inferer.outliner
         self.inferer.outliner = replace(outliner, search=replace(outliner.search, threshold=threshold))
         with self.validator.add_event_handler(Events.ITERATION_COMPLETED, (metric := Rows()).iteration_completed):
@@ -112,16 +113,20 @@ class Conclusion:
 
     def __call__(self, engine: SupervisedTrainer) -> None:
         network, path = unwrap(engine.network), self.folder / "model.pt"
-        if not path.exists():
-            return
+        checkpoint = self.folder / "checkpoint.pt"
+        if not path.exists() or gather([path.stat().st_mtime_ns > checkpoint.stat().st_mtime_ns])[0]:
+            return  # The run was concluded before.
+        trained, initial = read_checkpoint(path), read_checkpoint(self.initial_weights) if self.initial_weights else {}
+        if initial and all(value.equal(initial[name]) for name, value in trained.items()):
+            trained = read_checkpoint(checkpoint)["weights"]  # No epoch was better. The table shows the last.
         outliner = self.inferer.outliner
         used = {"threshold": outliner.search.threshold, **vars(outliner.calibration)}
         start = {name: float(used.get(name, value)) for name, value in self.tuning.items()}
-        before = self._score(network, self.initial_weights, start["threshold"]) if self.initial_weights else []
-        after, tuning = self._score(network, path, start["threshold"]), start
+        before = self._score(network, initial, start["threshold"]) if initial else []
+        after, tuning = self._score(network, trained, start["threshold"]), start
         if len({row["patient"] for row in _nodules(after)}) >= ENOUGH_PATIENTS:
             threshold = suggest(_nodules(after))["threshold"]
-            moved = self._score(network, path, threshold) if threshold != start["threshold"] else after
+            moved = self._score(network, trained, threshold) if threshold != start["threshold"] else after
             if _mean(_nodules(moved), "dice") <= _mean(_nodules(after), "dice"):
                 moved, threshold = after, start["threshold"]
             after, tuning = moved, start | suggest(_nodules(moved)) | {"threshold": threshold}
@@ -129,7 +134,7 @@ class Conclusion:
         if before:
             better, said = verdict(before, after)
             if not better:
-                set_weights(network, read_checkpoint(self.initial_weights), self.initial_weights)
+                set_weights(network, initial, self.initial_weights)
                 tuning = start
             text = f"{paired_table(before, after)}\n\n{said} It carries the threshold {tuning['threshold']:g}."
         if rank() == 0:

@@ -103,20 +103,21 @@ class Checkpoints:
             logger.info("Resuming after epoch %d from %s", saved["epoch"], path)
         elif (self.folder / "model.pt").exists():
             raise InputError(f"{self.folder / 'model.pt'} exists and would be overwritten: use a new --output_dir")
-        elif self.initial_weights:
-            set_weights(network, read_checkpoint(self.initial_weights), self.initial_weights)
+        else:
+            if self.initial_weights:
+                set_weights(network, read_checkpoint(self.initial_weights), self.initial_weights)
+            if world_size() > 1:  # Each process has seen that the folder is new.
+                torch.distributed.barrier()
             self._write_checkpoint(engine)
         if self.initial_weights and self.best < 0:
             self._validate(network, 0)
+            self._write_checkpoint(engine)
         # Each process, and each resumed run, draws its own views.
         seed = (torch.initial_seed() + 7919 * (engine.state.epoch * world_size() + rank())) % 2**31
         torch.manual_seed(seed)
         transform = engine.data_loader.dataset.transform  # type: ignore[union-attr]
         if isinstance(transform, Randomizable):
             transform.set_random_state(seed)
-        if world_size() > 1:
-            torch.distributed.barrier()
-        self._write_checkpoint(engine)
 
     def save(self, engine: SupervisedTrainer) -> None:
         epoch, network = engine.state.epoch, unwrap(engine.network)

@@ -1,0 +1,34 @@
+"""The network of the model zoo's `lung_nodule_ct_detection`, with random weights, which time the same."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from monai.apps.detection.networks.retinanet_network import RetinaNet, resnet_fpn_feature_extractor
+from monai.networks.nets import resnet50
+
+from custom_nets.geometry import Grid
+from custom_nets.networks.precision import autocast
+
+SPACING_MM, PATCH = (0.703125, 0.703125, 1.25), (192, 192, 96)
+
+
+def one_patch() -> Callable[[], object]:
+    """In bfloat16 where the processor has it, as ours runs."""
+    backbone = resnet50(spatial_dims=3, n_input_channels=1, conv1_t_stride=[2, 2, 1], conv1_t_size=[7, 7, 7])
+    features = resnet_fpn_feature_extractor(backbone, 3, False, [1, 2], None)
+    network, patch = RetinaNet(3, 1, 3, features, [16, 16, 8]).eval(), torch.rand(1, 1, *PATCH)
+
+    def run() -> object:
+        with torch.inference_mode(), autocast(patch.device, None):
+            return network(patch)
+
+    return run
+
+
+def patches_in(grid: Grid) -> float:
+    """Without the overlap and the padding of its sliding window, which would add to its time."""
+    return math.prod(grid.shape) * grid.voxel_mm3 / float(np.prod(SPACING_MM) * np.prod(PATCH))
