@@ -102,7 +102,7 @@ export async function followPage(course, first, axis, signal) {
     const untracked = "It was outlined after the tracking. Run `nodules track` again to follow it.";
     const choices = [
       button("Fix the match", "Then click the nodule", fix),
-      button("Not in the later scan", "", () => match(1, null)),
+      button("It is gone", "It is not in the later scan", () => match(1, null)),
     ];
     const revision = encodeURIComponent(scans.map((scan) => scan.state.revision).join());
     return fill(
