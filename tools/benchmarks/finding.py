@@ -38,7 +38,7 @@ def findings(model: Segmenter, scan: Scan, min_score: float = LOWEST) -> Scored:
 
 
 def on_pleura(scan: Scan, place: np.ndarray) -> bool:
-    """Whether tissue at least 9 mm thick, other than the nodule, comes within 1.5 mm of its sphere."""
+    """Whether tissue at least 7 mm thick and 8 mL large, other than the nodule, comes within 3 mm of its sphere."""
     away = np.linalg.norm(scan.grid.to_world(np.moveaxis(np.indices(scan.grid.shape), 0, -1)) - place[:3], axis=-1)
     dense = (scan.hu(scan.grid.whole) > -300) & (away > place[3] + 0.5)
     pieces, _ = ndimage.label(ndimage.maximum_filter(ndimage.minimum_filter(dense, 7), 9) & dense)
