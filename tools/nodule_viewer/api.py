@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import mimetypes
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -42,6 +43,7 @@ def _number(name: str, default: float = 0) -> float:
 
 
 def make_app(workspace: Workspace) -> Flask:
+    mimetypes.add_type("text/javascript", ".js")  # Windows may say plain text, which no browser runs as a module.
     app = Flask(__name__)
 
     @app.errorhandler(Exception)

@@ -6,6 +6,7 @@ import base64
 import logging
 import math
 import shutil
+import time
 import zlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -126,6 +127,9 @@ class ScanResult:
         """Make a `recorded` result's files without holding up a further change, after which it returns `None`."""
         stamps = [file_digest(folder / name) for name in (RECORD, MASK)]
         result = cls.load(folder)
+        for left in folder.glob(".making-*"):  # By a kill.
+            if left.stat().st_mtime < time.time() - 600:
+                shutil.rmtree(left, ignore_errors=True)
         with TemporaryDirectory(prefix=".making-", dir=folder, ignore_cleanup_errors=True) as staging:
             made = result._made(Path(staging), scan)
             with locked(folder):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -81,9 +80,10 @@ def verdict(before: Sequence[Row], after: Sequence[Row]) -> tuple[bool, str]:
 
 
 class Conclusion:
-    """A trainer's handler, after `Checkpoints`. It sets `inferer`'s threshold and calibration to those that it writes.
+    """A trainer's handler, after `Checkpoints`.
 
     Args:
+        inferer: the validator's, whose threshold is tried at other values.
         tuning: that of the starting weights, or the bundle's.
         initial_weights: they stay the result unless the trained ones beat them.
     """
@@ -104,11 +104,11 @@ class Conclusion:
 
     def _score(self, network: torch.nn.Module, weights: Weights, threshold: float) -> list[Row]:
         set_weights(network, weights, self.folder)
-        outliner = self.inferer.outliner
-        self.inferer.outliner = replace(outliner, search=replace(outliner.search, threshold=threshold))
-        with self.validator.add_event_handler(Events.ITERATION_COMPLETED, (metric := Rows()).iteration_completed):
+        search, metric = self.inferer.outliner.search, Rows()
+        usual, search.threshold = search.threshold, threshold
+        with self.validator.add_event_handler(Events.ITERATION_COMPLETED, metric.iteration_completed):
             self.validator.run()
-        self.inferer.outliner = outliner
+        search.threshold = usual
         return sorted(gather(metric.rows), key=lambda row: (row["patient"], row["id"]))
 
     def __call__(self, engine: SupervisedTrainer) -> None:
