@@ -72,7 +72,7 @@ def _outputs(scan: Scan, view: Grid, zoom: Pass, predict: Predict) -> np.ndarray
     depth = max(SLAB_VOXELS // (nx * ny) // 8 * 8, 4 * SLAB_MARGIN)
     for first in range(0, nz, depth):
         start, stop = max(first - SLAB_MARGIN, 0), min(first + depth + SLAB_MARGIN, nz)
-        hu, _ = sample(scan, view.crop((slice(0, nx), slice(0, ny), slice(start, stop))))
+        hu, _ = sample(scan, view.crop((slice(0, nx), slice(0, ny), slice(start, stop))), mirror=True)
         output = predict(torch.from_numpy(zoom.encode(hu))[None])[0].numpy()
         parts.append(output[..., (first - start) // 2 : (first - start + depth) // 2])
     return np.concatenate(parts, axis=-1)

@@ -88,13 +88,16 @@ def _index_field(matrix: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     return np.asarray(m[:, 0] * i[:, None, None] + m[:, 3] + m[:, 1] * j[:, None] + m[:, 2] * k)
 
 
-def _resample_aligned(values: torch.Tensor, matrix: np.ndarray, shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+def _resample_aligned(
+    values: torch.Tensor, matrix: np.ndarray, shape: Sequence[int], mirror: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """Between grids with parallel axes, each axis is one matrix product, which is many times faster."""
     order = np.abs(matrix[:3, :3]).argmax(axis=0)
     values, outside = values.permute(0, *(order + 1)), []
     for axis, count in enumerate(shape):
         size, place = values.shape[1], matrix[order[axis], axis] * np.arange(count) + matrix[order[axis], 3]
-        index = np.clip((place + 1) * size / 2 - 0.5, 0, size - 1)
+        folded = np.abs((place - 1) % 4 - 2) - 1 if mirror else place
+        index = np.clip((folded + 1) * size / 2 - 0.5, 0, size - 1)
         weights = np.maximum(1 - np.abs(np.arange(size)[:, None] - index), 0).astype(np.float32)
         values = torch.tensordot(values, torch.from_numpy(weights), ([1], [0]))
         outside.append(np.abs(place) > 1 + 1e-6)
@@ -109,8 +112,8 @@ def resample(values: np.ndarray, source: Grid, target: Grid, mirror: bool = Fals
     size = np.array(source.shape)
     to_unit_cube = make_affine(np.diag(2 / size), 1 / size - 1) @ source.to_index @ target.affine_lps
     values = np.ascontiguousarray(values, dtype=np.float32)
-    if not mirror and np.count_nonzero(np.abs(to_unit_cube[:3, :3]) > 1e-9) == 3:
-        return _resample_aligned(torch.from_numpy(values), to_unit_cube, target.shape)
+    if np.count_nonzero(np.abs(to_unit_cube[:3, :3]) > 1e-9) == 3:
+        return _resample_aligned(torch.from_numpy(values), to_unit_cube, target.shape, mirror)
     field = _index_field(to_unit_cube[[2, 1, 0, 3]], target.shape)
     result = F.grid_sample(
         torch.from_numpy(values)[None],
@@ -121,13 +124,13 @@ def resample(values: np.ndarray, source: Grid, target: Grid, mirror: bool = Fals
     return result[0].numpy(), np.abs(field).max(axis=0) > 1
 
 
-def sample(scan: Scan, view: Grid) -> tuple[np.ndarray, np.ndarray]:
+def sample(scan: Scan, view: Grid, mirror: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """A view's Hounsfield units, and where it is outside the scan."""
     region = region_for(scan.grid, view)
     # Head to foot first, as most scans lie in memory, which is several times faster for a large view.
     order = lps_order(scan.grid)[0][::-1]
     part = Scan(scan.voxels[region].transpose(order), scan.grid.crop(region).affine_lps[:, [*order, 3]], scan.info)
-    hu, outside = resample(part.tissue_hu(part.grid.whole)[None], part.grid, view)
+    hu, outside = resample(part.tissue_hu(part.grid.whole)[None], part.grid, view, mirror)
     return hu[0], outside
 
 

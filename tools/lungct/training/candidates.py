@@ -13,7 +13,7 @@ from custom_nets.finding.sweep import Candidate, sweep
 from custom_nets.networks.precision import MixedPrecisionInferer, predictor
 from custom_nets.prompts.prompt import as_point
 from custom_nets.segmentation.view import Framing
-from custom_nets.training.augment import EDGE_MM, shows_surroundings
+from custom_nets.training.augment import shows_surroundings
 from lungct.training.chest import Chest
 from lungct.training.example import Example
 from lungct.training.misses import Miss, RandMissd, is_clear
@@ -59,7 +59,6 @@ class RandCandidated(RandMissd):
             return []
         count, false = IN_CHEST if isinstance(source, Chest) else IN_CROP, []
         for one in sweep(scan, lungs, predictor(self.network, MixedPrecisionInferer()), count + 4):
-            voxel = np.rint(grid.to_voxels(one.point_lps))
-            if (np.minimum(voxel, grid.shape - voxel) * grid.spacing_mm).min() >= EDGE_MM and is_clear(source, voxel):
+            if is_clear(source, np.rint(grid.to_voxels(one.point_lps))):
                 false.append(one)
         return false[:count]
