@@ -211,7 +211,10 @@ def test_the_second_look_trains_on_from_the_scout(data, tmp_path):
     run_config(
         FINDER, data, tmp_path, ["train_second_look"], max_epochs=1, steps_per_epoch=2, batch_size=4, learning_rate=1e-5
     )
-    scout, trained = torch.load(bundle_dir(FINDER) / "models" / "scout.pt"), torch.load(tmp_path / "model.pt")
+    scout, trained = (
+        torch.load(bundle_dir(FINDER) / "models" / "scout.pt"),
+        torch.load(tmp_path / "checkpoint.pt")["weights"],
+    )
     assert 0 < (trained["mask.weight"] - scout["mask.weight"]).abs().max() < 1e-3
 
 

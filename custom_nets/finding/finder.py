@@ -18,9 +18,13 @@ from custom_nets.networks.precision import MixedPrecisionInferer, predictor
 from custom_nets.prompts.prompt import MAX_PROMPTS, Prompt, as_point, check_min_score
 from custom_nets.scan import Scan
 from custom_nets.segmentation.inferer import NoduleInferer, PaintingInferer
+from custom_nets.segmentation.neighbours import separate
 from custom_nets.segmentation.nodule import Nodule, Nodules
 
 Segment = Callable[[Scan, Sequence[Prompt]], list[Nodule]]
+
+#: From this score, a finding is outlined for review even if the outlining model sees no nodule there.
+SURE = 0.75
 
 
 class NoLungError(InputError):
@@ -66,6 +70,11 @@ class NoduleFinder:
         if len(prompts) > MAX_PROMPTS:
             raise InputError(f"the scan has more than {MAX_PROMPTS} findings, which is the limit: raise --min-score")
         nodules = segment(scan, prompts)
+        for n, prompt in enumerate(prompts):
+            if nodules[n].status == "no nodule" and (prompt.score or 0) >= SURE:
+                (insisted,) = segment(scan, [prompt.corrected(prompt.point_lps, include=True)])
+                nodules[n] = replace(insisted, prompt=prompt)
+        nodules = separate(nodules, scan.grid)
         return renumbered([nodule for nodule in nodules if nodule.mask is not None])
 
 

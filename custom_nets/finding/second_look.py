@@ -18,6 +18,8 @@ from custom_nets.segmentation.search import Search
 from custom_nets.segmentation.verdict import refusal
 
 BATCH = 16
+#: A vessel that the scan's edge cuts off looks like a nodule, so a candidate this near the edge loses this much logit.
+EDGE_MM, EDGE_PENALTY = 3.0, 5.0
 SEARCH = Search(SCOUT_FRAMING, mirrors=2)
 
 
@@ -36,7 +38,7 @@ class SecondLook:
     heat_weight: float = 1.0
     offset: float = 0.0
     spread: float = 1.0
-    give_up: float = 4.0
+    give_up: float = 2.5
     bfloat16: bool | None = None
 
     def __call__(self, scan: Scan, candidates: list[Candidate]) -> list[Candidate]:
@@ -60,9 +62,15 @@ class SecondLook:
         if np.linalg.norm(centre - candidate.point_lps) > length_mm / 2 + 2:  # It wandered off to a neighbour.
             centre, length_mm = candidate.point_lps, candidate.length_mm
             logit += (first - look.presence_logit) / 2
+        logit -= EDGE_PENALTY * (_to_edge_mm(scan.grid, candidate.point_lps) < EDGE_MM)
         return [
             Candidate(centre if scan.grid.contains(centre) else candidate.point_lps, length_mm, logit / self.spread)
         ]
+
+
+def _to_edge_mm(grid: Grid, point_lps: np.ndarray) -> float:
+    voxel = grid.to_voxels(point_lps) + 0.5
+    return float((np.minimum(voxel, grid.shape - voxel) * grid.spacing_mm).min())
 
 
 def _inputs(scan: Scan, candidate: Candidate) -> np.ndarray:

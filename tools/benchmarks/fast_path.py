@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -45,7 +46,7 @@ def main() -> None:
     )
     median, large = examples[len(examples) // 2], min(examples, key=lambda one: abs(one.length_mm - 30))
     fast = Segmenter("mv_sir", device="cpu")
-    dense = Segmenter("mv_sir", device="cpu", **{"inferer#view_inferer#skip": False})
+    dense = Segmenter("mv_sir", device="cpu", **dict[str, Any]({"inferer#view_inferer#skip": False}))
 
     quick = medians({"": lambda: segment(fast, median, fixed_click(median, 0))}, 5)[""]
     slow = medians({"": lambda: patch_by_patch(fast, median)}, 1, warm=False)[""]

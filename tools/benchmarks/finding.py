@@ -26,7 +26,7 @@ from lungct.training.dataset import NoduleDataset
 from lungct.training.find_evaluation import Scored, draw, read_case
 from nodule_tools.segmenter import Segmenter
 
-LOWEST = 0.05
+LOWEST = 0.2
 
 
 def findings(model: Segmenter, scan: Scan, min_score: float = LOWEST) -> Scored:
@@ -97,7 +97,7 @@ def main() -> None:
     parser.add_argument("--finder", default="nodule_finder")
     parser.add_argument("--out", type=Path, required=True)
     args = parser.parse_args()
-    model, columns, everything, pleural = Segmenter(finder=args.finder), {}, [], set()
+    model, columns, everything, pleural = Segmenter(finder=args.finder), {}, list[froc.Marked](), set()
     ratings = {row.text("id"): row for row in read_table(args.lidc / "nodules.csv", [("id", "texture")])}
     for split in args.split:
         cases = map(read_case, entries := load_split(args.data, split))

@@ -68,8 +68,8 @@ def crop() -> Scan:
 def _branches(start: np.ndarray, goals: np.ndarray, random: np.random.Generator) -> Iterator[Branch]:
     """A tree that fills the goals' space: each branch runs part of the way to their middle, and splits them in two."""
     middle = goals.mean(axis=0)
-    end = start + (middle - start) * (0.55 if len(goals) > 1 else 1) + random.normal(0, 1, 3)
-    yield start, end, 0.85 * len(goals) ** 0.36
+    end = start + (middle - start) * (1 if len(goals) == 1 else 0.4 if len(goals) < 100 else 0.15)
+    yield start, end, 1.1 * len(goals) ** 0.3
     if len(goals) > 1:
         side = (goals - middle) @ np.cov(goals.T) @ random.normal(size=3) > 0
         yield from _branches(end, goals[side], random)
@@ -81,12 +81,15 @@ def _vessels(grid: Grid, lungs: np.ndarray, lesions: Sequence[Lesion], random: n
     filled, inside = np.zeros(grid.shape, dtype=np.float32), grid.to_world(np.argwhere(lungs[::3, ::3, ::3]) * 3)
     for side in (-1, 1):
         goals = random.choice(inside[side * inside[:, 0] > 0], 420, replace=False)
-        for start, end, width_mm in _branches(random.normal([side * 5, 8, 15], [0, 8, 12]), goals, random):
+        for start, end, width_mm in _branches(random.normal([side * 5, 8, 15], [0, 10, 20]), goals, random):
             region = grid.widen(grid.region_around([start, end]), width_mm)
             points = grid.to_world(np.moveaxis(np.mgrid[region], 0, -1))
             along = np.clip((points - start) @ (end - start) / np.square(end - start).sum(), 0, 1)
             away = np.linalg.norm(points - start - along[..., None] * (end - start), axis=-1)
-            np.maximum(filled[region], np.clip(0.5 + (width_mm / 2 - away) / 0.9, 0, 1), out=filled[region])
+            # One that is thinner than a slice is drawn wide and faint, or it would fall into beads.
+            tapered_mm = width_mm * (1 - 0.2 * along)
+            share = np.clip(0.5 + (np.maximum(tapered_mm, 1.8) / 2 - away) / 1.6, 0, 1)
+            np.maximum(filled[region], share * np.minimum(tapered_mm / 1.8, 1) ** 2, out=filled[region])
     for lesion in lesions:
         blend(filled, grid, lesion.centre_lps, np.add(lesion.diameters_mm, 2).tolist(), 0)
     return filled
