@@ -27,7 +27,7 @@ from lungct.tracking.registration import register
 from nodule_tools.segmenter import Data, Segmenter
 
 #: Lungs whose vessels are less alike than this are two people's.
-SAME_PERSON = 0.4
+SAME_PERSON = 0.5
 INSIST = "If they are one person's, pass --same-patient"
 
 
