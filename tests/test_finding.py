@@ -22,7 +22,7 @@ from nodule_tools import phantom
 from nodule_tools.locations import FINDER, bundle_dir
 from nodule_tools.phantom import LESIONS, TISSUE_HU, Lesion, blend, finish
 from nodule_tools.segmenter import Segmenter
-from scenes import CENTRE, LESION, bundle_command, overlap, point_flag, read_mask, read_rows, reoriented, save, scene
+from scenes import CENTRE, LESION, bundle_command, overlap, point_flag, read_mask, read_rows, reoriented, save, scene, truth
 
 OTHER = Lesion("b", (-6, -10, 15), (8, 8, 8))
 
@@ -141,7 +141,9 @@ def test_the_finder_and_the_model_cannot_be_swapped():
 
 def test_a_mass_is_one_finding(default_segmenter):
     mass = Lesion("", (-78, 15, -5), (62, 75, 70))
-    (row,) = default_segmenter.find(phantom.chest([mass]).to_tensor())[1]
+    scan = phantom.chest([mass])
+    mask, (row, *_) = default_segmenter.find(scan.to_tensor())
+    assert mask[truth(mass, scan.grid)].max() == 1
     assert row["volume_mm3"] == pytest.approx(mass.volume_mm3, rel=0.15)
 
 

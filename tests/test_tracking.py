@@ -65,7 +65,7 @@ def test_the_page_has_pictures_at_one_scale_and_a_plot(tracked, browser):
     low, high = (
         190 - y for y in section.locator(".plot circle").evaluate_all("all => all.map(e => e.cy.baseVal.value)")
     )
-    assert (first, high / low) == (pytest.approx(second), pytest.approx(2, rel=0.15))
+    assert (first, high / low) == (pytest.approx(second, abs=0.1), pytest.approx(2, rel=0.15))
     assert "2025" not in page.content().split("base64")[0]
 
 

@@ -150,7 +150,7 @@ def test_a_follow_up_scrolls_together_and_a_match_can_be_put_right(browser, trac
         wait_for(lambda: abs(int(second.get_attribute("data-index")) - expected) < 2.1)
 
         # The nodule that is gone was, says the user, its neighbour.
-        page.locator(".card", has_text="gone").click()
+        page.locator(".badge.gone").click()
         name = page.locator(".card[aria-current=true] h3").inner_text()
         settle(page)
         page.keyboard.press("0")

@@ -62,7 +62,7 @@ def time_scan(scan: Path, grid: Grid, points: Sequence[Point], out: Path) -> Ite
     shutil.rmtree(out, ignore_errors=True)
     with _page(scan, "--out", out) as (page, address):
         page.goto(address)
-        page.wait_for_function("document.querySelectorAll('canvas[data-index]').length === 3")
+        page.locator("canvas[data-index]").nth(2).wait_for()
         yield "the first pictures, once the scan is read", f"{page.evaluate(SINCE_READ) / 1000:.2f} s"
         page.wait_for_timeout(2000)
         rates = [page.locator("canvas").nth(n).evaluate(SCROLL) for n in range(3)]
