@@ -22,7 +22,19 @@ from nodule_tools import phantom
 from nodule_tools.locations import FINDER, bundle_dir
 from nodule_tools.phantom import LESIONS, TISSUE_HU, Lesion, blend, finish
 from nodule_tools.segmenter import Segmenter
-from scenes import CENTRE, LESION, bundle_command, overlap, point_flag, read_mask, read_rows, reoriented, save, scene, truth
+from scenes import (
+    CENTRE,
+    LESION,
+    bundle_command,
+    overlap,
+    point_flag,
+    read_mask,
+    read_rows,
+    reoriented,
+    save,
+    scene,
+    truth,
+)
 
 OTHER = Lesion("b", (-6, -10, 15), (8, 8, 8))
 

@@ -57,7 +57,8 @@ class NoduleFinder:
             raise NoLungError
         found = sweep(scan, lungs, predictor(network, self.view_inferer), self.candidates)
         if self.second_look is not None:
-            found = distinct(sorted(self.second_look(scan, found), key=lambda one: -one.logit))
+            judged = self.second_look(scan, found, float(special.logit(self.min_score)))
+            found = distinct(sorted(judged, key=lambda one: -one.logit))
         prompts = [
             Prompt(as_point(one.point_lps), str(n), size_mm=one.length_mm, score=float(special.expit(one.logit)))
             for n, one in enumerate(found, start=1)

@@ -18,6 +18,8 @@ from custom_nets.segmentation.search import Search
 from custom_nets.segmentation.verdict import refusal
 
 BATCH = 16
+#: More than the closer views added to any validation nodule's first logit.
+MOST_GAINED = 1.5
 #: A vessel that the scan's edge cuts off looks like a nodule, so a candidate this near the edge loses this much logit.
 EDGE_MM, EDGE_PENALTY = 3.0, 5.0
 SEARCH = Search(SCOUT_FRAMING, mirrors=2)
@@ -41,13 +43,15 @@ class SecondLook:
     give_up: float = 2.5
     bfloat16: bool | None = None
 
-    def __call__(self, scan: Scan, candidates: list[Candidate]) -> list[Candidate]:
+    def __call__(self, scan: Scan, candidates: list[Candidate], wanted: float) -> list[Candidate]:
+        """One that cannot reach the logit `wanted` is dropped after its first view."""
+        floor = self.offset + max(wanted * self.spread - MOST_GAINED, -self.give_up)
         predict, judged = predictor(self.network, MixedPrecisionInferer(self.bfloat16)), []
         for start in range(0, len(candidates), BATCH):
             batch = candidates[start : start + BATCH]
             logits = predict(torch.from_numpy(np.stack([_inputs(scan, one) for one in batch])))
             for one, first in zip(batch, logits[:, PRESENCE, 0, 0, 0].tolist(), strict=True):
-                if self.heat_weight * one.logit + first > self.offset - self.give_up:
+                if self.heat_weight * one.logit + first > floor:
                     judged += self._closer(scan, one, first, predict)
         return judged
 

@@ -80,9 +80,10 @@ def _outputs(scan: Scan, view: Grid, zoom: Pass, predict: Predict) -> np.ndarray
 
 def _peaks(output: np.ndarray, cells: Grid) -> Iterator[Candidate]:
     """Each local maximum, hottest first, moved to the centre of the heat around it."""
-    heat, hot = np.pad(output[HEAT], 1, constant_values=-np.inf), np.argwhere(output[HEAT] >= COLD)
-    for step in AROUND:
-        hot = hot[heat[*(hot + 1).T] >= heat[*(hot + 1 + step).T]]
+    heat = most = np.pad(output[HEAT], 1, constant_values=-np.inf)
+    for _ in range(3):  # The maximum of each cell's neighbours, an axis at a time.
+        most = np.moveaxis(np.maximum(np.maximum(most[:-2], most[2:]), most[1:-1]), 0, -1)
+    hot = np.argwhere(output[HEAT] >= np.maximum(most, COLD))
     for cell in hot[np.argsort(-output[HEAT][*hot.T], kind="stable")]:
         values = heat[*(cell + AROUND + 1).T]
         offset = np.average(AROUND, axis=0, weights=np.exp((values - values.max()) / 2))

@@ -30,14 +30,16 @@ class SafeConv3d(nn.Conv3d):
         return self._conv_forward(input, self.weight, self.bias)
 
 
-def conv_unit(conv: nn.Conv3d | nn.ConvTranspose3d, act: str | None) -> nn.Sequential:
+def conv_unit(conv: nn.Conv3d | nn.ConvTranspose3d, act: str | tuple[str, dict[str, bool]] | None) -> nn.Sequential:
     """A convolution, batch normalisation and an activation by its MONAI name."""
     activation = [] if act is None else [get_act_layer(act)]
     return nn.Sequential(conv, nn.BatchNorm3d(conv.out_channels), *activation)
 
 
 def conv3(in_channels: int, out_channels: int, stride: int = 1) -> nn.Sequential:
-    return conv_unit(SafeConv3d(in_channels, out_channels, 3, stride, padding=1, bias=False), "relu")
+    return conv_unit(
+        SafeConv3d(in_channels, out_channels, 3, stride, padding=1, bias=False), ("relu", {"inplace": True})
+    )
 
 
 def _plain_float32_inference(input: torch.Tensor) -> bool:
