@@ -31,4 +31,4 @@ def run(args: Namespace) -> None:
         on = [one for one in LESIONS if dist(one.centre_lps, finding.point_lps or ()) < max(one.diameters_mm) / 2]
         print(describe(row), *("- true {:.0f} mm3, {} x {} mm".format(one.volume_mm3, *one.diameters_mm) for one in on))
     print(f"Report: {stored.folder / 'report.html'}")
-    print(f"To look at it, run: {shlex.join([sys.argv[0], 'view', '--out', str(args.out)])}")
+    print(f"To look at it, run: {shlex.join([sys.executable, '-m', 'nodule_tools', 'view', '--out', str(args.out)])}")
