@@ -107,4 +107,4 @@ def test_prepare_takes_an_rtstruct_and_skips_a_lung_and_an_image_with_two_masks(
     save_label(np.zeros(GRID.shape), GRID, source / "labels" / "healthy.nii")
     assert "p1.nii.gz has 2 masks" in nodules("prepare", "masks", source, "--out", out, fails=True)
     nodules("prepare", "masks", source, "--out", out, "--skip-faulty")
-    assert crops(out) == ["p0", "p2"]
+    assert crops(out) == ["healthy", "p0", "p2"]  # A scan with no nodule is kept as a whole chest.
