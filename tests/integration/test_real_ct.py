@@ -76,7 +76,9 @@ def test_a_tumours_outline_is_good_or_else_bounded_and_for_review(segmenter, che
 
 def test_prepare_finds_the_four_nodules(nodules, lidc, series, tmp_path):
     nodules("prepare", "lidc", series, "--out", tmp_path)
-    prepared = [read_volume(entry["label"]) for entry in load_splits(tmp_path)["training"]]
+    *crops, chest = load_splits(tmp_path)["training"]
+    assert (chest["chest"], len(chest["ignore"])) == (True, 4)
+    prepared = [read_volume(entry["label"]) for entry in crops]
     labels = [read_volume(path) for path in (lidc / "native" / "labels").glob("LIDC-IDRI-0003_*")]
     assert len(prepared) == len(labels) == 4
     assert all(max(dice_in_the_world(mask, label) for mask in prepared) >= 0.99 for label in labels)

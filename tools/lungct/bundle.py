@@ -25,7 +25,7 @@ def find_root(bundle_root: str) -> Path:
     """`bundle_root` if it is set, or else the bundle whose config is being run."""
     # A config is not told where it is. But the workflow that is reading it knows, and MONAI Deploy puts it on the path.
     callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(None))
-    running = [one.config_root_path.parent for one in callers if isinstance(one, monai.bundle.ConfigWorkflow)]
+    running = [str(one.config_root_path.parent) for one in callers if isinstance(one, monai.bundle.ConfigWorkflow)]
     for folder in [bundle_root] if bundle_root else [*running, *sys.path[1:], sys.path[0]]:
         if Path(folder, "configs", "metadata.json").is_file():
             return Path(folder).resolve()

@@ -45,8 +45,8 @@ def read_case(entry: Entry) -> tuple[Scan, froc.Reference]:
     scan = read_volume(entry["image"])
     grid = scan.grid
     labelled = [_place(mask, grid) for mask in split_nodules(read_nodule_label(entry["label"], scan), grid)]
-    nodules, excluded = entry.get("nodules", labelled), entry.get("excluded", entry.get("ignore", [])) + labelled
-    places = (np.reshape(nodules, (-1, 4)), np.reshape(excluded, (-1, 4)))
+    neither = list(entry.get("excluded") or entry.get("ignore") or ()) + labelled
+    places = (np.reshape(entry.get("nodules", labelled), (-1, 4)), np.reshape(neither, (-1, 4)))
     name, chest = scan_name(entry["image"]), bool(entry.get("chest"))
     return scan, froc.Reference(name, patient_of(entry), *places, chest, lungs_of(scan).volume_ml)
 
