@@ -127,6 +127,34 @@ class RandNeighbourd(RandomizableTransform):
         return dict(data)
 
 
+class RandFaded(RandomizableTransform):
+    """Turns a solid nodule in open lung into ground glass, of which there is little to train on.
+
+    Args:
+        contrast_hu: the range of how much denser than the lung it ends up.
+        smallest_mm3: a smaller one would be lost in the noise.
+    """
+
+    def __init__(self, prob: float, contrast_hu: tuple[float, float] = (130, 450), smallest_mm3: float = 65) -> None:
+        super().__init__(prob)
+        self.contrast_hu, self.smallest_mm3 = contrast_hu, smallest_mm3
+
+    def __call__(self, data: Data) -> dict[Hashable, Any]:
+        self.randomize(None)
+        hu, nodule = data["hu"], data["target"] > 0.5
+        if not self._do_transform or nodule.sum() * data["view"].voxel_mm3 < self.smallest_mm3:
+            return dict(data)
+        near = ndimage.maximum_filter(nodule, 3)
+        shell = hu[ndimage.maximum_filter(near, 3) & ~near]
+        if not shell.size or (shell < -500).mean() < 0.88:
+            return dict(data)
+        lung = np.median(shell)
+        kept = min(self.R.uniform(*self.contrast_hu) / max(hu[nodule].mean() - lung, 1), 1)
+        share = np.minimum(2 * ndimage.uniform_filter(near.astype(np.float32), 3) ** 2, 1)
+        texture = self.R.normal(0, 0.6 * np.subtract(*np.percentile(shell, [50, 16])), hu.shape).astype(np.float32)
+        return {**data, "hu": hu + share * np.float32(1 - kept) * (lung + texture - hu)}
+
+
 def slice_weights(count: int, thickness: float, phase: float) -> np.ndarray:
     """The matrix that averages `count` voxels into slices `thickness` voxels thick, and interpolates them back."""
     voxels = np.arange(count)
