@@ -46,7 +46,7 @@ def test_only_stale_results_are_redone_and_no_other_scan_is_read(nodules, cohort
     def redone(*options):
         read.clear()
         nodules("batch", cohort, "--out", tmp_path / "out", *options)
-        return read
+        return sorted(read)
 
     assert (len(redone()), redone(), len(written(tmp_path / "out"))) == (5, [], 5)
     cohort.write_text(cohort.read_text().replace("n1,12,", "n1,13,"))

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-import traceback
 from argparse import Namespace
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import cache
@@ -35,6 +32,7 @@ from nodule_tools.patients import Patients, by_patient
 from nodule_tools.segment import load_segmenter
 from nodule_tools.segmenter import Segmenter
 from nodule_tools.tracker import Tracker
+from nodule_tools.two_at_once import two_at_once
 
 Rows = list[Cells]
 
@@ -47,15 +45,11 @@ class Batch:
         self.segmenter, self.store = segmenter, ResultStore(out, [job.source for job in jobs])
 
     def __call__(self, jobs: Sequence[Job]) -> Iterator[Stored | Exception]:
-        """Each scan's result or error. The next scan is read while one is segmented, so at most two are in memory."""
-        with ThreadPoolExecutor(1) as reader:
-            loading = deque(reader.submit(self._start, job) for job in jobs[:1])
-            for index in range(len(jobs)):
-                loading += [reader.submit(self._start, following) for following in jobs[index + 1 : index + 2]]
-                yield _finish(loading.popleft())
+        """Each scan's result or error."""
+        return two_at_once(self._result, jobs)
 
-    def _start(self, job: Job) -> Stored | Callable[[], Stored]:
-        """The result of exactly this work if it is there. Or else, with the scan read, what is left to do."""
+    def _result(self, job: Job) -> Stored:
+        """If the result of exactly this work is there, the scan is not read."""
         settings = (custom_nets.__version__, self.segmenter.bundle.settings_id, self.segmenter.saver.model)
         stamps = [file_stamps(path) for path in (job.image, *(mask.path for mask in job.masks))]
         masks = [replace(mask, path=Path(mask.path.name)) for mask in job.masks]
@@ -68,26 +62,13 @@ class Batch:
             {"image": job.image, "series": job.series, "prompts": job.prompts, "frame": job.frame}
         )
         scan = Scan.from_tensor(data["image"])
+        if job.finds:
+            findings, search = self.segmenter.search(scan, self.min_score)
+            return self.store.add(job.source, scan, findings, request=request, search=search)
         imported, notes = import_outlines(job.masks, scan, may_be_empty=True)
-
-        def finish() -> Stored:
-            if job.finds:
-                findings, search = self.segmenter.search(scan, self.min_score)
-                return self.store.add(job.source, scan, findings, request=request, search=search)
-            answers = zip(self.segmenter.outline(data), job.prompt_rows, strict=True)
-            findings = scored(imported, [replace(finding, list_row=row) for finding, row in answers], scan.grid)
-            return self.store.add(job.source, scan, findings, notes, request)
-
-        return finish
-
-
-def _finish(loading: Future[Stored | Callable[[], Stored]]) -> Stored | Exception:
-    try:
-        started = loading.result()
-        return started if isinstance(started, Stored) else started()
-    except Exception as error:  # Whatever is wrong with one scan, the others go on.
-        traceback.clear_frames(error.__traceback__)  # They hold the scan.
-        return error
+        answers = zip(self.segmenter.outline(data), job.prompt_rows, strict=True)
+        findings = scored(imported, [replace(finding, list_row=row) for finding, row in answers], scan.grid)
+        return self.store.add(job.source, scan, findings, notes, request)
 
 
 def _failure(error: Exception, whose: str, jobs: Sequence[Job], out: Path) -> Cells:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
@@ -30,7 +31,7 @@ class LoadedBundle:
         self.root, self.overrides, path = root, overrides, root / "configs" / "inference.json"
         check_flags([f"--{name}" for name in overrides], [path])
         self.config = read_json(path)
-        self.parser = ConfigParser(self.config)
+        self.parser, self._parsing = ConfigParser(self.config), threading.Lock()
         self.parser.update({"bundle_root": str(root), **overrides})
 
     @property
@@ -44,5 +45,5 @@ class LoadedBundle:
         return digest(self.config, settings, [*map(file_digest, sorted(self.root.glob("models/*.pt")))])
 
     def get(self, *ids: str) -> list[Any]:
-        with plain_errors():
+        with self._parsing, plain_errors():
             return [self.parser.get_parsed_content(name) for name in ids]

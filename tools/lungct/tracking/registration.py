@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
-
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -15,6 +13,7 @@ from custom_nets.finding.lungs import Lungs, lungs_of
 from custom_nets.geometry import Grid, bounding_region, make_affine
 from custom_nets.scan import Scan
 from custom_nets.segmentation.view import resample, sample
+from lungct.silence import without_warnings
 from lungct.tracking.mapping import Mapping
 
 FINE_MM = 4.0
@@ -32,7 +31,7 @@ def register(first: Scan, second: Scan) -> Mapping:
     moved = Grid(grid.shape, make_affine(np.eye(3), offset) @ grid.affine_lps)
     fixed, moving = _features(first, grid), _features(second, moved)
     shifts = torch.zeros(1, 3, 2, 2, 2)
-    with torch.enable_grad(), warnings.catch_warnings(action="ignore"):  # MONAI's, on how it calls torch.
+    with torch.enable_grad(), without_warnings():  # MONAI's, on how it calls torch.
         for factor, control_mm, steps, step_mm in STAGES:
             points = [max(round(n * FINE_MM / control_mm), 2) + 1 for n in grid.shape]
             here, there = (F.avg_pool3d(one, factor) for one in (fixed, moving))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from lungct.results.dicom.segment import Segment
 from lungct.results.dicom.source import Source
 from lungct.results.finding import Finding
 from lungct.scans.dicom_info import DicomInfo
+from lungct.silence import without_warnings
 
 
 def write_dicom(folder: Path, scan: Scan, findings: Sequence[Finding]) -> list[str]:
@@ -41,7 +41,7 @@ def write_dicom(folder: Path, scan: Scan, findings: Sequence[Finding]) -> list[s
 
         return make_rtstruct(source, segments)
 
-    with warnings.catch_warnings(action="ignore"):  # pydicom and highdicom quote the values that they object to.
+    with without_warnings():  # pydicom and highdicom quote the values that they object to.
         middle_slice = scan.voxels[:, :, scan.voxels.shape[2] // 2]
         source = Source(scan.grid, scan.info, hashlib.sha256(middle_slice.tobytes()).hexdigest())
         seg = write("seg.dcm", lambda: make_seg(source, segments))
