@@ -11,7 +11,7 @@ from lungct.outlines.organs import judge
 from lungct.outlines.read import read_outlines
 from lungct.outlines.structure import Structure
 from lungct.training.datalist import load_splits
-from lungct.training.labels import read_nodule_label
+from lungct.training.labels import read_nodules
 from scenes import save, training_folder
 
 GRID = Grid.centred((90, 66, 64), (0, 0, 0), np.eye(3) * 4)
@@ -47,7 +47,7 @@ def test_an_organ_with_no_name_is_refused(chest, organ, tmp_path):
     with pytest.raises(InputError, match=r"never measured|more than nodules"):
         read_outlines(path, scan)
     with pytest.raises(InputError, match="labels more than nodules"):
-        read_nodule_label(path, scan)
+        read_nodules({"label": path}, scan)
 
 
 @pytest.mark.parametrize(("lesion", "least_ml"), [("tumour", 500), ("ground glass", 15)])
@@ -56,7 +56,7 @@ def test_a_large_tumour_with_a_cavity_and_ground_glass_pass(chest, lesion, least
     path = save_label(masks[lesion], GRID, tmp_path / "mask.nii")
     (nodule,) = read_outlines(path, scan).nodules
     assert (nodule.drawn_mm3 > 1000 * least_ml, nodule.doubts) == (True, ())
-    assert np.array_equal(read_nodule_label(path, scan), masks[lesion])
+    assert np.array_equal(read_nodules({"label": path}, scan)[0], masks[lesion])
 
 
 def test_a_value_picks_the_tumour_from_among_organs_but_never_a_lung(chest, tmp_path):

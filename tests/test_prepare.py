@@ -12,7 +12,7 @@ from lungct.training.misses import point_off_nodule
 from nodule_tools.phantom import Lesion
 from nodule_tools.prepare.lidc_xml import parse
 from nodule_tools.prepare.outlines import group_by_overlap, rasterise
-from scenes import save, save_dicom, scene, training_folder
+from scenes import LESION, save, save_dicom, scene, training_folder, truth
 
 UID = "1.2.826.0.1.3680043.8.498.1"
 
@@ -39,7 +39,7 @@ def entries_of(folder):
 
 
 def label_sizes(folder):
-    return [int(read_volume(entry["label"]).voxels.sum()) for entry in entries_of(folder)]
+    return [int((read_volume(entry["label"]).voxels == 1).sum()) for entry in entries_of(folder)]
 
 
 @pytest.mark.parametrize(
@@ -118,6 +118,21 @@ def test_lndb(nodules, scan, tmp_path):
     (tmp_path / "in" / "trainNodules_gt.csv").write_text(table)
     nodules("prepare", "lndb", tmp_path / "in", "--out", tmp_path / "out")
     assert label_sizes(tmp_path / "out") == [10]
+
+
+def test_a_crops_label_keeps_its_neighbours_and_each_is_trained_on_once(nodules, tmp_path):
+    lesions = [LESION, Lesion("", (-6, -10, 15), (8, 8, 8))]
+    scan = scene(lesions)
+    masks = [truth(lesion, scan.grid) for lesion in lesions]
+    save(scan, tmp_path / "in" / "a.nii.gz")
+    save(Scan((masks[0] + 2 * masks[1]).astype(np.uint8), scan.affine_lps), tmp_path / "in" / "a_mask.nii.gz")
+    nodules("prepare", "masks", tmp_path / "in", "--out", tmp_path / "out")
+    sizes, entries = [mask.sum() for mask in masks], entries_of(tmp_path / "out")
+    counts = [np.bincount(read_volume(entry["label"]).voxels.ravel())[1:].tolist() for entry in entries]
+    assert counts == [sizes, sizes[::-1]]
+    dataset = NoduleDataset([{**entry, "ignore": []} for entry in entries], tmp_path / "cache")
+    examples = [dataset.example(n) for n in range(len(dataset))]
+    assert [(one.label.values.sum(), (one.labelled > 0).sum()) for one in examples] == [(n, sum(sizes)) for n in sizes]
 
 
 def test_masks_are_split_by_patient(nodules, tmp_path):

@@ -79,6 +79,7 @@ def test_prepare_finds_the_four_nodules(nodules, lidc, series, tmp_path):
     *crops, chest = load_splits(tmp_path)["training"]
     assert (chest["chest"], len(chest["ignore"])) == (True, 4)
     prepared = [read_volume(entry["label"]) for entry in crops]
+    assert any(label.voxels.max() > 1 for label in prepared)
     labels = [read_volume(path) for path in (lidc / "native" / "labels").glob("LIDC-IDRI-0003_*")]
     assert len(prepared) == len(labels) == 4
     assert all(max(dice_in_the_world(mask, label) for mask in prepared) >= 0.99 for label in labels)

@@ -23,7 +23,7 @@ from lungct.training.chest import IGNORED, LESION, Chest, lung_depth
 from lungct.training.clicks import random_for
 from lungct.training.datalist import FILE_KEYS, Entry, patient_of
 from lungct.training.example import Example
-from lungct.training.labels import read_label, read_nodule_label, split_nodules
+from lungct.training.labels import read_label, read_nodules
 from lungct.training.misses import Miss, Negative, point_off_nodule, probes
 
 #: Part of each cache key: raise it when a cached file's content changes.
@@ -53,6 +53,7 @@ class NoduleDataset(Dataset):
         data: entries with `image` and `label`, and optionally `patient`, `readers` and a sampling `weight`.
             `ignore` lists places (x, y, z and radius, in LPS mm) that may be unlabelled nodules. With `"chest": true`,
             the image is a whole chest that has no others. `negatives` lists places that are known to be no nodule.
+            With a `value`, only that value of the label is an item.
         cache_dir: where each nodule's surroundings are kept. Files that change are read again.
     """
 
@@ -77,7 +78,7 @@ class NoduleDataset(Dataset):
             if not file.exists():
                 raise InputError(f"{file} does not exist")
         stamps = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-        said = (entry.get("ignore"), entry.get("chest"), *entry.get("negatives", ()))
+        said = [entry.get(name) for name in ("ignore", "chest", "negatives", "value")]
         key = hashlib.sha256(repr((CACHE_FORMAT, stamps, *said)).encode()).hexdigest()[:24]
         index = self.cache_dir / f"{key}.json"
         if not index.exists():
@@ -87,10 +88,9 @@ class NoduleDataset(Dataset):
     def _cut(self, entry: Entry, key: str) -> list[dict[str, Any]]:
         scan = read_volume(entry["image"])
         check_ct(scan, entry["image"], may_be_flat=True)
-        label = read_nodule_label(entry["label"], scan)
+        label, nodules = read_nodules(entry, scan)
         readers = read_label(entry["readers"], scan.grid) if "readers" in entry else None
-        nodules, records = split_nodules(label, scan.grid), []
-        labelled = _labelled(label, entry.get("ignore", []), scan.grid)
+        labelled, records = _labelled(label, entry.get("ignore", []), scan.grid), []
         if entry.get("chest"):
             records.append(self._keep_chest(entry, key, scan, labelled))
         for number, nodule in enumerate(nodules, start=1):

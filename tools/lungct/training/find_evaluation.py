@@ -25,7 +25,7 @@ from lungct.scans.read import read_volume, scan_name
 from lungct.tables import write_table
 from lungct.training import froc
 from lungct.training.datalist import Entry, patient_of
-from lungct.training.labels import read_nodule_label, split_nodules
+from lungct.training.labels import read_nodules
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def read_case(entry: Entry) -> tuple[Scan, froc.Reference]:
     """
     scan = read_volume(entry["image"])
     grid = scan.grid
-    labelled = [_place(mask, grid) for mask in split_nodules(read_nodule_label(entry["label"], scan), grid)]
+    labelled = [_place(mask, grid) for mask in read_nodules(entry, scan)[1]]
     neither = list(entry.get("excluded") or entry.get("ignore") or ()) + labelled
     places = (np.reshape(entry.get("nodules", labelled), (-1, 4)), np.reshape(neither, (-1, 4)))
     name, chest = scan_name(entry["image"]), bool(entry.get("chest"))

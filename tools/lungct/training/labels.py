@@ -12,6 +12,7 @@ from lungct.outlines.label_maps import label_drawing, value_masks, whole_numbers
 from lungct.outlines.organs import judge
 from lungct.outlines.pieces import group_pieces
 from lungct.scans.read import read_volume
+from lungct.training.datalist import Entry
 
 
 def read_label(path: PathLike, grid: Grid) -> np.ndarray:
@@ -33,19 +34,21 @@ def read_label(path: PathLike, grid: Grid) -> np.ndarray:
     return whole_numbers(values, label, path)
 
 
-def read_nodule_label(path: PathLike, scan: Scan) -> np.ndarray:
-    """A label on the scan's grid, in which every value is a nodule. One that holds a lung or a heart is refused."""
-    label = read_label(path, scan.grid)
-    for structure in label_drawing(value_masks(Patch(scan.grid.whole, label)), scan.grid).structures:
+def read_nodules(entry: Entry, scan: Scan) -> tuple[np.ndarray, list[Patch]]:
+    """An entry's label on the scan's grid, and the nodules in it to train on. One with a lung or a heart is refused.
+
+    There is a nodule for each value or, in a mask with one value, for each group of nearby pieces. If the entry names
+    a `value`, the others are neighbours, which the crop may cut off.
+    """
+    label = read_label(entry["label"], scan.grid)
+    masks = value_masks(Patch(scan.grid.whole, label))
+    if "value" in entry:
+        masks = {value: mask for value, mask in masks.items() if value == entry["value"]}
+    for structure in label_drawing(masks, scan.grid).structures:
         if reason := judge(structure, scan).reason:
             raise InputError(
-                f"{path} labels more than nodules: its value {structure.number} is {reason}. "
+                f"{entry['label']} labels more than nodules: its value {structure.number} is {reason}. "
                 "Pick the nodules with `nodules prepare masks --structure`"
             )
-    return label
-
-
-def split_nodules(label: np.ndarray, grid: Grid) -> list[Patch]:
-    """A nodule for each value or, in a mask with one value, for each group of nearby pieces."""
-    masks = list(value_masks(Patch(grid.whole, label)).values())
-    return group_pieces(masks[0], grid) if len(masks) == 1 else masks
+    nodules = list(masks.values())
+    return label, group_pieces(nodules[0], scan.grid) if len(nodules) == 1 else nodules

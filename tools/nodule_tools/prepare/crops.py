@@ -12,6 +12,7 @@ from custom_nets.errors import InputError
 from custom_nets.finding.lungs import lungs_of
 from custom_nets.geometry import Grid, Patch, Region, bounding_region, joint_region, lps_order
 from custom_nets.scan import AIR_HU, Scan
+from custom_nets.segmentation.painting import paint
 from custom_nets.segmentation.view import sample
 from lungct.scans.read import read_scan
 from lungct.training.chest import lung_air
@@ -71,9 +72,9 @@ def _chest(scan: Scan) -> Scan | None:
 
 
 def write_crops(case: Case, out: Path, min_readers: int, chest: bool = False) -> list[Entry]:
-    """On the scan's own grid and in its world frame. A label holds its crop's nodule, and the others are `ignore`d.
+    """On the scan's own grid and in its world frame. A label holds its crop's nodule as 1, and then its neighbours.
 
-    The `chest` teaches what is no nodule, so it ignores them all.
+    Doubtful nodules are only `ignore`d. The `chest` teaches what is no nodule, so it ignores them all.
     """
     scan = read_scan(case.image, case.series)
     grid, review = scan.grid, case.review
@@ -81,23 +82,28 @@ def write_crops(case: Case, out: Path, min_readers: int, chest: bool = False) ->
     entries, nodules = [], case.nodules(scan)
     places = [_place(readings, grid) for readings in (*nodules, *([mask] for mask in review.unsure))]
 
-    def cut(name: str, around: Region, label: Patch | None, readings: Readings, others: list[list[float]]) -> Entry:
-        region = grid.widen(around, CONTEXT_MM)
+    labels = {n: consensus(readings) for n, readings in enumerate(nodules) if len(readings) >= min_readers}
+    labels = {n: label for n, label in labels.items() if label.values.any()}
+
+    def cut(name: str, around: Region, own: int | None = None) -> Entry:
+        region, readings = grid.widen(around, CONTEXT_MM), [] if own is None else nodules[own]
         image = np.rint(scan.tissue_hu(region)).astype(np.int16)
         if lungs is not None:
             image[lungs[region] == 0] = AIR_HU
-        volumes = {"image": image, "label": (label.on(region) if label else 0 * image).astype(np.uint8)}
+        neighbours = [label for n, label in labels.items() if n != own and label.on(region).any()]
+        volumes = {"image": image, "label": paint([None, *neighbours], region)}
+        if own is not None:
+            volumes["label"][labels[own].on(region)] = 1
         if 1 < len(readings) <= MAX_READERS:
             volumes["readers"] = np.packbits([mask.on(region) for mask in readings], axis=0, bitorder="little")[0]
-        return _saved(out, f"{case.name}_{name}", grid.crop(region), volumes) | _near(others, grid, region)
+        entry = _saved(out, f"{case.name}_{name}", grid.crop(region), volumes)
+        others = [place for n, place in enumerate(places) if n != own]
+        return entry | _near(others, grid, region) | ({"value": 1} if neighbours else {})
 
-    for n, readings in enumerate(nodules):
-        label = consensus(readings)
-        if len(readings) >= min_readers and label.values.any():
-            entry = cut(f"n{n + 1}", label.region, label, readings, places[:n] + places[n + 1 :])
-            entries.append(entry | (review.origins[n] if review.origins else {}))
+    for n, label in labels.items():
+        entries.append(cut(f"n{n + 1}", label.region, n) | (review.origins[n] if review.origins else {}))
     for n, mask in enumerate(review.rejected):
-        entries.append(cut(f"rejected{n + 1}", mask.region, None, [], places) | {"negatives": [_place([mask], grid)]})
+        entries.append(cut(f"rejected{n + 1}", mask.region) | {"negatives": [_place([mask], grid)]})
     if chest and review.searched and lungs is None and (whole := _chest(scan)):
         volumes = {"image": whole.voxels, "label": np.zeros(whole.grid.shape, dtype=np.uint8)}
         entries.append(
