@@ -184,7 +184,14 @@ def test_a_new_outline_gives_way_to_a_persons(run, two):
     run(theirs)
     stored = run(outline(two, Lesion("", (2, -20, 31), (10, 8, 8))))
     assert ((read_mask(stored.folder) == 1) == theirs.mask.on(two.grid.whole)).all()
-    assert (stored.result.rows[1]["status"], stored.result.rows[1]["note"]) == ("review", "it touches 1")
+    assert (stored.result.rows[1]["status"], stored.result.rows[1]["note"]) == ("review", "it touches another nodule")
+
+
+def test_a_duplicate_names_its_original_after_that_is_renumbered(run, two):
+    run(replace(outline(two, OTHER), decision="accepted"))
+    again = Finding("3", 3, "duplicate", "the same nodule as 1", Prompt(CENTRE, "3"))
+    rows = run(outline(two), again).result.rows
+    assert [(row["id"], row["note"]) for row in rows] == [("1", ""), ("2", ""), ("3", "the same nodule as 2")]
 
 
 def test_erasing_adding_renumbering_and_cropping_are_all_understood(run, two):

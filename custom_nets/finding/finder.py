@@ -60,8 +60,8 @@ class NoduleFinder:
             judged = self.second_look(scan, found, float(special.logit(self.min_score)))
             found = distinct(sorted(judged, key=lambda one: -one.logit))
         prompts = [
-            Prompt(as_point(one.point_lps), str(n), size_mm=one.length_mm, score=float(special.expit(one.logit)))
-            for n, one in enumerate(found, start=1)
+            Prompt(as_point(one.point_lps), size_mm=one.length_mm, score=float(special.expit(one.logit)))
+            for one in found
         ]
         return [prompt for prompt in prompts if (prompt.score or 0) >= self.min_score]
 
@@ -70,17 +70,16 @@ class NoduleFinder:
         prompts = self.prompts(scan, network)
         if len(prompts) > MAX_PROMPTS:
             raise InputError(f"the scan has more than {MAX_PROMPTS} findings, which is the limit: raise --min-score")
-        nodules = segment(scan, prompts)
-        for n, prompt in enumerate(prompts):
-            if nodules[n].status == "no nodule" and (prompt.score or 0) >= SURE:
-                (insisted,) = segment(scan, [prompt.corrected(prompt.point_lps, include=True)])
-                nodules[n] = replace(insisted, prompt=prompt)
-        nodules = separate(nodules, scan.grid)
-        return renumbered([nodule for nodule in nodules if nodule.mask is not None])
+        nodules = separate([_outlined(scan, prompt, segment) for prompt in prompts], scan.grid)
+        kept = (nodule for nodule in nodules if nodule.mask is not None)
+        return [replace(nodule, prompt=replace(nodule.prompt, id=str(n))) for n, nodule in enumerate(kept, start=1)]
 
 
-def renumbered(nodules: list[Nodule]) -> list[Nodule]:
-    return [replace(nodule, prompt=replace(nodule.prompt, id=str(n))) for n, nodule in enumerate(nodules, start=1)]
+def _outlined(scan: Scan, prompt: Prompt, segment: Segment) -> Nodule:
+    (nodule,) = segment(scan, [prompt])
+    if nodule.status == "no nodule" and (prompt.score or 0) >= SURE:
+        (nodule,) = segment(scan, [prompt.insisting()])
+    return replace(nodule, prompt=prompt)
 
 
 class FindingInferer(PaintingInferer):

@@ -33,19 +33,17 @@ class SecondLook:
 
     Attributes:
         offset: chosen on validation data, so that a score of one half gives about one false finding a scan.
-        give_up: a candidate whose first view leaves it this far below the offset is dropped.
     """
 
     network: torch.nn.Module
     heat_weight: float = 1.0
     offset: float = 0.0
     spread: float = 1.0
-    give_up: float = 2.5
     bfloat16: bool | None = None
 
     def __call__(self, scan: Scan, candidates: list[Candidate], wanted: float) -> list[Candidate]:
         """One that cannot reach the logit `wanted` is dropped after its first view."""
-        floor = self.offset + max(wanted * self.spread - MOST_GAINED, -self.give_up)
+        floor = self.offset + wanted * self.spread - MOST_GAINED
         predict, judged = predictor(self.network, MixedPrecisionInferer(self.bfloat16)), []
         for start in range(0, len(candidates), BATCH):
             batch = candidates[start : start + BATCH]

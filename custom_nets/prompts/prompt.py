@@ -61,6 +61,10 @@ class Prompt:
             return replace(self, include_lps=(*self.include_lps, point_lps))
         return replace(self, exclude_lps=(*self.exclude_lps, point_lps))
 
+    def insisting(self) -> Prompt:
+        """The same prompt, which now gets an outline even where the model sees no nodule."""
+        return self.corrected(self.point_lps, include=True)
+
     @classmethod
     def from_box(cls, centre_lps: ArrayLike, edges_lps: np.ndarray, id: str = "") -> Prompt:
         """A box drawn around the nodule. The columns of `edges_lps` are its three edges."""

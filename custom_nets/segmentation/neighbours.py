@@ -10,6 +10,9 @@ import numpy as np
 from custom_nets.geometry import Grid, Patch
 from custom_nets.segmentation.nodule import Nodule
 
+#: Ids change, as findings are numbered, tracked or named. So the first has none, and a save puts the second's right.
+TOUCHES, SAME_AS = "it touches another nodule", "the same nodule as "
+
 
 def _shared(first: Patch, second: Patch) -> Patch:
     return Patch(first.region, first.values & second.on(first.region))
@@ -37,9 +40,10 @@ def separate(nodules: list[Nodule], grid: Grid) -> list[Nodule]:
         if a in masks and b in masks and _shared(masks[a], masks[b]).values.sum() >= 0.5 * min(sizes[a], sizes[b]):
             # The larger outline stays, unless the two are much the same.
             kept, dropped = (b, a) if sizes[b] > 2 * sizes[a] and rank(b)[0] <= rank(a)[0] else (a, b)
-            note = f"the same nodule as {nodules[kept].prompt.id}"
+            note = SAME_AS + nodules[kept].prompt.id
             result[dropped] = replace(nodules[dropped], status="duplicate", mask=None, note=note)
             del masks[dropped]
+    touching: set[int] = set()
     for a, b in pairs:
         if a in masks and b in masks and (shared := _shared(masks[a], masks[b])).values.any():
             points = grid.to_world(shared.voxels())
@@ -47,8 +51,7 @@ def separate(nodules: list[Nodule], grid: Grid) -> list[Nodule]:
             shared.values[shared.values] = to_a > to_b
             masks[a] = Patch(masks[a].region, masks[a].values & ~shared.values)
             masks[b] = Patch(masks[b].region, masks[b].values & ~masks[a].on(masks[b].region))
-            for n, other in ((a, b), (b, a)):
-                result[n] = replace(result[n], mask=masks[n].trimmed()).doubted(
-                    f"it touches {nodules[other].prompt.id}"
-                )
+            touching |= {a, b}
+    for n in touching:
+        result[n] = replace(result[n], mask=masks[n].trimmed()).doubted(TOUCHES)
     return result

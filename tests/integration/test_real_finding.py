@@ -1,5 +1,7 @@
 """The finder and the tracker on real chests, which skip unless LIDC_DIR and CHESTS_ARCHIVE are set."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -28,6 +30,13 @@ def test_the_series_nodules_are_found_with_their_sides_and_images(nodules, serie
         assert abs(image.position_lps[2] - centre[2]) < 6
         assert row["side"] == ("left" if centre[0] > np.mean(scan.grid.corners_lps[:, 0]) else "right")
     assert len(rows) <= 13  # It gives 11, of which four are outlined nodules.
+
+
+def test_a_lower_score_gives_all_that_reach_it(default_segmenter, series):
+    (network, finder), scan = default_segmenter.finder.get("network", "finder"), read_scan(series)
+    every, some = ([p.score for p in replace(finder, min_score=low).prompts(scan, network)] for low in (0, 0.08))
+    assert [score for score in every if score > 0.12] == [score for score in some if score > 0.12]
+    assert sum(score < 0.2 for score in some) > 3
 
 
 def test_the_lungs_are_luna16s(chests):

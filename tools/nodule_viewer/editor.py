@@ -63,7 +63,7 @@ class Editor:
         return replace(result, findings=findings), next(f.id for f in findings if f.value == new.value)
 
     def _outlined(self, prompt: Prompt, insist: bool = False) -> Finding:
-        (answer,) = self.answer(self.scan, [prompt.corrected(prompt.point_lps, include=True) if insist else prompt])
+        (answer,) = self.answer(self.scan, [prompt.insisting() if insist else prompt])
         if answer.mask is None:
             raise RefusedError(answer.note)
         return answer

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from custom_nets.geometry import Patch
+from custom_nets.geometry import Grid, Patch, gap_mm
 from custom_nets.prompts.prompt import Point, Prompt
 from custom_nets.scan import Scan
 from custom_nets.segmentation.coverage import coverage_notes
+from custom_nets.segmentation.neighbours import SAME_AS
 from custom_nets.segmentation.nodule import Nodule, Status
+from custom_nets.segmentation.outliner import NEAR_MISS_MM
 from lungct.bundle import Model
 from lungct.outlines.organs import judge
 from lungct.outlines.pieces import group_pieces
@@ -136,6 +138,15 @@ def located(findings: Sequence[Finding], scan: Scan) -> list[Finding]:
     return [
         replace(f, location=locate(f.mask, f.measurements) if f.mask and f.measurements else None) for f in findings
     ]
+
+
+def with_original(finding: Finding, findings: Sequence[Finding], grid: Grid) -> Finding:
+    """A duplicate that names the nodule which is at its point, whatever that is called by now."""
+    if not (finding.note.startswith(SAME_AS) and finding.prompt):
+        return finding
+    gaps = {SAME_AS + other.id: gap_mm(other.mask, grid, finding.prompt.point_lps) for other in findings if other.mask}
+    near = sorted((note for note in gaps if gaps[note] <= NEAR_MISS_MM), key=gaps.__getitem__)
+    return replace(finding, note=near[0]) if near and finding.note not in near else finding
 
 
 def label_masks(findings: Sequence[Finding]) -> list[Patch | None]:

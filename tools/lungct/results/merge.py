@@ -9,6 +9,7 @@ import numpy as np
 
 from custom_nets.geometry import Grid, Patch, gap_mm
 from custom_nets.prompts.prompt import Point
+from custom_nets.segmentation.neighbours import SAME_AS, TOUCHES
 from custom_nets.segmentation.outliner import NEAR_MISS_MM
 from lungct.results.finding import Agreement, Finding, distinct, same_voxels, shared_voxels
 from lungct.training.scores import score
@@ -91,8 +92,7 @@ def _covers(new: Finding, old: Finding) -> bool:
 
 
 def _stays(old: Finding, twin: Finding | None, run: Run, importing: bool) -> bool:
-    listed = run.automatic
-    if twin and twin.made_by != "model" and not listed:  # They asked for this very outline to be measured.
+    if twin and twin.made_by != "model" and not run.automatic:  # They asked for this very outline to be measured.
         return (old.made_by == "edit" or bool(old.decision)) and same_voxels(old.mask, twin.mask)
     if old.decision or old.made_by == "edit" or old.by_hand:
         return True
@@ -101,8 +101,8 @@ def _stays(old: Finding, twin: Finding | None, run: Run, importing: bool) -> boo
     if (old.found or old.track) and not holds_work(old):  # One more click does not undo a search.
         return twin is None and (bool(old.track) or not run.finding)
     if old.made_by == "import":
-        return listed or not importing
-    if listed:  # Any click of theirs that found something counts, unless the list now has it too.
+        return run.automatic or not importing
+    if run.automatic:  # Any click of theirs that found something counts, unless the list now has it too.
         return (old.mask is not None or holds_work(old)) and not (
             twin and _same_point(old, twin) and _covers(twin, old)
         )
@@ -183,9 +183,9 @@ def clear_of(finding: Finding, kept: Sequence[Finding]) -> Finding:
         if not (shared and mask and other.mask):
             continue
         if shared >= 0.5 * mask.values.sum():
-            note = f"the same nodule as {other.id}"
+            note = SAME_AS + other.id
             return replace(finding, status="duplicate", note=note, mask=None, volume_interval_mm3=None, agreement=None)
         rest = Patch(mask.region, mask.values & ~other.mask.on(mask.region)).trimmed()
-        note = "; ".join(filter(None, (finding.note, f"it touches {other.id}")))
+        note = finding.note if TOUCHES in finding.note else "; ".join(filter(None, (finding.note, TOUCHES)))
         finding = replace(finding, status="review", note=note, mask=rest, volume_interval_mm3=None)
     return finding

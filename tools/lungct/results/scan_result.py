@@ -22,7 +22,7 @@ from lungct.bundle import FinderRun
 from lungct.files import PathLike, atomic_path, file_digest, move_in
 from lungct.results import format1
 from lungct.results.edits import read_drawn, same_grid, with_edits
-from lungct.results.finding import Finding, label_masks, same_voxels
+from lungct.results.finding import Finding, label_masks, same_voxels, with_original
 from lungct.results.folder import FILES, MASK, RECORD, keep_earlier, locked
 from lungct.results.identity import ScanIdentity, content_digest
 from lungct.results.table import Cells, nodule_row
@@ -148,7 +148,7 @@ class ScanResult:
             shutil.rmtree(staging, ignore_errors=True)
 
     def _made(self, staging: Path, scan: Scan) -> ScanResult:
-        findings = [finding.measured(scan) for finding in self.findings]
+        findings = [with_original(finding, self.findings, scan.grid).measured(scan) for finding in self.findings]
         pictured, file_notes = write_files(staging, scan, findings, self.notes, self.search)
         return replace(self, findings=pictured, file_notes=file_notes, outdated={}, format=FORMAT)
 

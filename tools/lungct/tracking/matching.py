@@ -58,7 +58,7 @@ class Matcher:
         shift = place.point_lps - _centre(nodule)
         left = self._density_left(nodule.mask, shift)
         if answer.status == "no nodule" and left >= UNFADED and not lost and answer.prompt:
-            (answer,) = self.answer(self.target, [answer.prompt.corrected(answer.prompt.point_lps, include=True)])
+            (answer,) = self.answer(self.target, [answer.prompt.insisting()])
             answer = replace(answer, prompt=answer.prompt and replace(answer.prompt, include_lps=()))
         same = answer.mask is not None and self._overlap(nodule.mask, shift, answer.mask) >= SAME_NODULE
         if same and (answer.status == "ok" or left >= FADED):
