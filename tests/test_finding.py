@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
+from scipy import special
 
 from configs import run_config
 from custom_nets.errors import InputError
@@ -14,10 +15,14 @@ from custom_nets.finding.passes import NODULES, cells_of
 from custom_nets.geometry import Grid
 from custom_nets.networks.precision import MixedPrecisionInferer, predictor
 from custom_nets.scan import Scan
+from custom_nets.training.augment import RandFaded
 from custom_nets.training.heat_loss import HeatLoss
 from forked import forked
 from lungct.results.scan_result import ScanResult
 from lungct.training import froc
+from lungct.training.find_conclusion import no_worse_at, one_false_a_scan
+from lungct.tuning import carried
+from lungct.weights import save_weights
 from nodule_tools import phantom
 from nodule_tools.locations import FINDER, bundle_dir
 from nodule_tools.phantom import LESIONS, TISSUE_HU, Lesion, blend, finish
@@ -219,6 +224,58 @@ def test_a_tiny_run_learns_to_find_and_evaluation_scores_it(data, tmp_path):
     assert (summary["nodules"], summary["whole_chests"], summary["froc"][-1]["found"]) == (2, 0, 1)
     assert [row["kind"] for row in read_rows(tmp_path / "validation_findings.csv")].count("found") == 2
     assert "<polyline" in (tmp_path / "validation_froc.svg").read_text()
+
+
+def marked(hits, false):
+    reference = froc.Reference("", "", np.zeros((len(hits), 4)), np.zeros((0, 4)), True, 4500)
+    return [froc.Marked(reference, np.array(hits), [((0, 0, 0), score) for score in false])]
+
+
+@pytest.mark.parametrize(
+    ("hits", "false", "expected"),
+    [
+        ([0.9, 0.8, 0.7], [0.2], 0.5),
+        ([0.99, 0.95, 0.9], [0.92, 0.75, 0.6], 0.8),
+        ([0.45, 0.35, -1], [0.1], 0.3),
+        ([0.9, 0.55, -1], [0.7, 0.6], None),
+    ],
+)
+def test_the_cut_off_moves_no_further_than_it_must(hits, false, expected):
+    before, cuts = marked([0.9, 0.6, 0.3], [0.7, 0.4]), [n / 10 for n in range(1, 10)]
+    assert no_worse_at(before, marked(hits, false), cuts) == expected
+    assert one_false_a_scan(marked(hits, false), cuts) == {1: 0.5, 2: 0.7, 3: 0.8}[len(false)]
+
+
+def test_a_finders_cut_off_travels_with_its_weights(nodules, default_segmenter, scan, tmp_path):
+    (tmp_path / "run").mkdir()
+    save_weights(default_segmenter.finder.get("network")[0], tmp_path / "run" / "model.pt", {"shift": 3})
+    nodules("pack", tmp_path / "run", "--name", "ours", "--bundle-version", "1.0.0", "--out", tmp_path)
+    released, own = (
+        model.search(scan, 0.01)[0][0].prompt.score
+        for model in (default_segmenter, Segmenter(finder=tmp_path / "ours_v1.0.0"))
+    )
+    assert special.logit(released) - special.logit(own) == pytest.approx(3 / 2)
+
+
+def test_fine_tuning_that_does_not_help_leaves_the_finder_and_its_cut_off(default_segmenter, data, tmp_path):
+    save_weights(default_segmenter.finder.get("network")[0], start := tmp_path / "start.pt", {"shift": 0.4})
+    settings = {"max_epochs": 1, "steps_per_epoch": 6, "batch_size": 4, "learning_rate": 0.2}
+    run_config(FINDER, data, tmp_path / "run", initial_weights=start, **settings)
+    torch.testing.assert_close(dict(torch.load(tmp_path / "run" / "model.pt")), dict(torch.load(start)))
+    assert carried(tmp_path / "run" / "model.pt") == {"shift": 0.4}
+    table = (tmp_path / "run" / "before_and_after.md").read_text()
+    assert ("| Nodules found, n = 2 | 100.0% |" in table, "holds the starting weights" in table) == (True, True)
+
+
+def test_a_faded_nodule_is_ground_glass_and_the_wall_is_left_alone():
+    view = Grid.centred((32, 32, 32), (0, 0, 0), np.eye(3))
+    ball = np.linalg.norm(np.indices(view.shape) - 16, axis=0) < 5
+    hu, fade = np.where(ball, 40, -850).astype(np.float32), RandFaded(1, contrast_hu=(250, 250))
+    hu[:4] = 40
+    faded = fade({"hu": hu, "target": ball, "view": view})["hu"]
+    assert (faded[ball].mean(), (faded[~ball] == hu[~ball]).all()) == (pytest.approx(-600, abs=5), True)
+    hu[:13] = 40
+    assert fade({"hu": hu, "target": ball, "view": view})["hu"] is hu
 
 
 def test_the_second_look_trains_on_from_the_scout(data, tmp_path):

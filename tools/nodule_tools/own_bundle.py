@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from custom_nets.errors import InputError
 from lungct.files import read_json, write_json, write_text
-from lungct.training.conclusion import TABLE
+from lungct.training.ending import TABLE
 from lungct.weights import read_checkpoint, set_weights
 from nodule_tools.loaded import LoadedBundle
 from nodule_tools.locations import BUNDLES, FINDER, bundle_dir
