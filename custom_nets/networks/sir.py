@@ -12,10 +12,13 @@ STRIDE = 8
 
 def pool(x: torch.Tensor, dilation: int, strided: bool) -> torch.Tensor:
     """2x2 max pooling: strided, or at every position, so that neighbouring patches can share it."""
-    if strided:
+    if strided and (x.requires_grad or x.shape[2] % 2 == 1 or x.shape[3] % 2 == 1):
         return F.max_pool2d(x, 2, ceil_mode=True)
-    if x.requires_grad:  # The form below is faster forwards, and far slower backwards.
+    if x.requires_grad:  # The forms below are faster forwards, and far slower backwards.
         return F.max_pool2d(x, 2, 1, 0, dilation)
+    if strided:
+        x = torch.maximum(x[:, :, ::2], x[:, :, 1::2])
+        return torch.maximum(x[:, :, :, ::2], x[:, :, :, 1::2])
     x = torch.maximum(x[:, :, :-dilation], x[:, :, dilation:])
     return torch.maximum(x[:, :, :, :-dilation], x[:, :, :, dilation:])
 
