@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from custom_nets.geometry import Grid
+from custom_nets.geometry import Grid, Patch, make_region
+from custom_nets.segmentation.coverage import coverage_notes
+from custom_nets.segmentation.verdict import MAY_HAVE_LEAKED
 from lungct.results.finding import Finding
 from lungct.results.identity import ScanIdentity
 from lungct.results.measure import Measurements
@@ -58,6 +60,20 @@ def test_outlines_that_differ_around_the_same_tissue_are_unsure_until_a_person_a
     ]
     assert row(before, nodule(150, tissue=125))["verdict"] == "grown"
     assert row(replace(before, decision="accepted"), replace(after, decision="accepted"))["verdict"] == "grown"
+
+
+def test_a_mass_that_may_have_leaked_has_not_grown_until_a_person_accepts_it():
+    before, after = nodule(12000), replace(nodule(23000), status="review", note=f"unsure; {MAY_HAVE_LEAKED}")
+    found = row(before, after)
+    assert (found["verdict"], found["volume_change_percent"], found["doubling_time_days"]) == ("unsure", 91.7, None)
+    assert row(before, replace(after, decision="accepted"))["verdict"] == "grown"
+    assert row(nodule(600), replace(nodule(1200), note=MAY_HAVE_LEAKED))["verdict"] == "grown"
+
+
+@pytest.mark.parametrize("volume", [500, 1000, 2000])
+def test_a_nodule_that_a_scan_cuts_off_has_no_verdict(scan, volume):
+    (note,) = coverage_notes(scan, Patch(make_region((9, 9, 0), (12, 12, 2)), np.ones((3, 3, 2), bool)))
+    assert row(replace(nodule(1000), note=note, decision="accepted"), nodule(volume))["verdict"] == "unsure"
 
 
 def test_only_a_search_that_found_nothing_says_gone_or_new():

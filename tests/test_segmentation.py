@@ -12,9 +12,12 @@ from configs import train_config
 from custom_nets.geometry import RAS_LPS, Grid, Patch, make_affine, make_region
 from custom_nets.prompts.prompt import Prompt
 from custom_nets.scan import Scan
+from custom_nets.segmentation.look import Look
 from custom_nets.segmentation.neighbours import separate
 from custom_nets.segmentation.nodule import Nodule
 from custom_nets.segmentation.scouting import Scouting
+from custom_nets.segmentation.verdict import refusal
+from custom_nets.segmentation.view import windowed
 from lungct.training.clicks import FixedClickd
 from lungct.weights import load_weights
 from nodule_tools.locations import bundle_dir
@@ -250,3 +253,14 @@ def test_the_label_reaches_the_metric_but_not_the_prediction(model, data, tmp_pa
         found.append((evaluator.state.output["pred"].as_tensor(), evaluator.state.metrics["validation_dice"]))
     assert found[0][1] > 0.8 > 0.6 > found[1][1]
     assert found[0][0].equal(found[1][0])
+
+
+@pytest.mark.parametrize(("hu", "wall", "refused"), [(-110, True, True), (25, True, False), (-110, False, False)])
+def test_fat_is_refused_unless_lung_surrounds_it(hu, wall, refused):
+    view = Grid.centred((32, 32, 32), (0, 0, 0), 1.5 * np.eye(3))
+    ball = np.linalg.norm(np.indices(view.shape) - 16, axis=0) < 10
+    image = np.full(view.shape, -850.0)
+    image[: 20 * wall], image[ball] = hu, hu
+    image += np.random.default_rng(0).normal(0, 40, view.shape)
+    look = Look(view, windowed(image), np.where(ball, 0.99, 0.01), ball, 9, 0)
+    assert ("fat" in refusal(look, 1, 0)) is refused

@@ -8,6 +8,8 @@ from scipy import ndimage
 from custom_nets.geometry import Patch, lps_order, region_bounds
 from custom_nets.scan import AIR_HU, NO_DATA_BELOW_HU, Scan
 
+CUT_OFF = "part of it may be missing"
+
 
 def coverage_notes(scan: Scan, mask: Patch) -> list[str]:
     """The reasons, if any, why part of a trimmed mask's nodule may be missing from the scan."""
@@ -15,9 +17,9 @@ def coverage_notes(scan: Scan, mask: Patch) -> list[str]:
     at_edge, upright = (start == 0) | (stop == scan.grid.shape), lps_order(scan.grid)[0][2]
     notes = []
     if at_edge[upright]:
-        notes.append("the nodule reaches the end of the scan, so part of it may be missing")
+        notes.append(f"the nodule reaches the end of the scan, so {CUT_OFF}")
     if np.delete(at_edge, upright).any() or _beside_padding(scan, mask, upright):
-        notes.append("the nodule reaches the edge of the field of view, so part of it may be missing")
+        notes.append(f"the nodule reaches the edge of the field of view, so {CUT_OFF}")
     # A nodule that is on the last slice before a gap may go on into it.
     if any(start[2] < above + 0.5 and stop[2] - 1 > below - 0.5 for below, above in scan.info.gaps):
         notes.append("a gap or seam between slices runs through the nodule, so its outline there is a guess")

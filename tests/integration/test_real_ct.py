@@ -62,6 +62,12 @@ def test_no_organ_is_a_nodule(segmenter, series):
         assert row["volume_mm3"] < 10_000
 
 
+def test_the_fat_beside_the_heart_is_no_mass(segmenter, series):
+    fat = [Prompt((-80.3, -53.4, -270.4), size_mm=size_mm) for size_mm in (0, 30, 45)]
+    image = read_scan(series).to_tensor()
+    assert [segmenter.segment(image, [prompt])[1][0]["status"] for prompt in fat] == ["no nodule"] * 3
+
+
 @pytest.mark.parametrize(("name", "least", "status"), [("4D-Lung-113", 0.4, "review"), ("QIN-LSC-0049", 0.92, "ok")])
 def test_a_tumours_outline_is_good_or_else_bounded_and_for_review(segmenter, chests, name, least, status):
     folder, scan = chests[0], chests[1][name]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from custom_nets.segmentation.coverage import CUT_OFF
+from custom_nets.segmentation.verdict import MAY_HAVE_LEAKED
 from lungct.results.finding import Finding
 from lungct.results.identity import ScanIdentity
 from lungct.results.table import Cells, nodule_row
@@ -29,6 +31,8 @@ RULE = 0.25
 DEVIATIONS = 1.96
 #: The least change in a small nodule's `tissue_mm3` that bears out a change in a model's outlines, as a log.
 TISSUE = 0.1
+#: From this volume, an outline that borders on other tissue can take in enough of it to look like growth.
+MASS_MM3 = 4000.0
 
 
 def slice_mm(scan: ScanIdentity) -> float:
@@ -93,9 +97,9 @@ def change(
     warnings = protocol_warnings(*scans)
     if before and after and old["volume_mm3"] and new["volume_mm3"]:
         verdict = _verdict(old["volume_mm3"], new["volume_mm3"], (slice_mm(scans[0]), slice_mm(scans[1])), days)
-        if not _borne_out(before, after, verdict["verdict"]):
+        if reason := _against(before, after, verdict["verdict"]):
             verdict = {name: value for name, value in verdict.items() if name.endswith("percent")}
-            doubts.append("the outlines differ in size, but the density in and around them does not")
+            doubts.append(reason)
         row |= verdict
         if maker(before) != maker(after):
             warnings.append("the outlines have different makers, which can look like change")
@@ -108,13 +112,19 @@ def change(
     return {**row, "status": status, "note": "; ".join([*doubts, *warnings])}
 
 
-def _borne_out(before: Finding, after: Finding, verdict: str) -> bool:
-    """A person's outlines, and those that they accepted, are taken at their word."""
+def _against(before: Finding, after: Finding, verdict: str) -> str:
+    """Why the volumes prove nothing, if so. A person's outlines, and those they accepted, are taken at their word."""
+    if CUT_OFF in before.note or CUT_OFF in after.note:
+        return "a scan may not show all of it, so its change is not known"
+    unchecked = [finding for finding in (before, after) if finding.made_by == "model" and not finding.decision]
+    if verdict == "stable" or not unchecked:
+        return ""
+    if any(MAY_HAVE_LEAKED in f.note and f.measurements and f.measurements.volume_mm3 > MASS_MM3 for f in unchecked):
+        return "a leak could explain the difference: correct or accept the outlines"
     first, second = ((f.measurements and f.measurements.tissue_mm3) or 0 for f in (before, after))
-    checked = all(finding.made_by != "model" or finding.decision for finding in (before, after))
-    if verdict == "stable" or checked or min(first, second) <= 0:
-        return True
-    return math.log(second / first) * (1 if verdict == "grown" else -1) > TISSUE
+    if min(first, second) <= 0 or math.log(second / first) * (1 if verdict == "grown" else -1) > TISSUE:
+        return ""
+    return "the outlines differ in size, but the density in and around them does not"
 
 
 def _verdict(first: float, second: float, slices_mm: tuple[float, float], days: float) -> Cells:
