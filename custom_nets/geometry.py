@@ -86,6 +86,10 @@ class Grid:
     def to_voxels(self, points_lps: ArrayLike) -> np.ndarray:
         return transform_points(self.to_index, points_lps)
 
+    def nearest_voxels(self, points_lps: ArrayLike) -> np.ndarray:
+        """Indices on the grid, also for points beyond it."""
+        return np.clip(np.rint(self.to_voxels(points_lps)).astype(int), 0, np.array(self.shape) - 1)
+
     def contains(self, points_lps: ArrayLike) -> np.ndarray:
         voxels = self.to_voxels(points_lps)
         return np.asarray(((voxels >= -0.5 - 1e-6) & (voxels <= np.array(self.shape) - 0.5 + 1e-6)).all(axis=-1))

@@ -39,13 +39,9 @@ def _without_islands(mask: Patch) -> Patch:
     return Patch(mask.region, (sizes >= 0.2 * sizes.max())[pieces]).trimmed()
 
 
-def _nearest_voxel(grid: Grid, point_lps: Point) -> np.ndarray:
-    return np.clip(np.rint(grid.to_voxels(point_lps)).astype(int), 0, np.array(grid.shape) - 1)
-
-
 def _joined(mask: Patch, grid: Grid, point_lps: Point) -> Patch:
     """The mask with the point's voxel, and with those on the shortest way there."""
-    voxels, end = mask.voxels(), _nearest_voxel(grid, point_lps)
+    voxels, end = mask.voxels(), grid.nearest_voxels(point_lps)
     start = voxels[np.linalg.norm((voxels - end) * grid.spacing_mm, axis=1).argmin()]
     way = np.rint(np.linspace(start, end, 2 * np.abs(end - start).max() + 1)).astype(int)
     region = joint_region(mask.region, grid.clip(end, end + 1))
@@ -59,7 +55,7 @@ def obey_clicks(mask: Patch, grid: Grid, prompt: Prompt) -> Patch | None:
     for point in prompt.include_lps:
         mask = _joined(mask, grid, point)
     for point in prompt.exclude_lps:
-        voxel = _nearest_voxel(grid, point)
+        voxel = grid.nearest_voxels(point)
         clicked = Patch(grid.clip(voxel, voxel + 1), np.ones((1, 1, 1), dtype=bool))
         mask = Patch(mask.region, mask.values & ~clicked.on(mask.region))
     return mask.trimmed() if mask.values.any() else None

@@ -13,6 +13,7 @@ from custom_nets.errors import InputError
 from custom_nets.geometry import Grid, Patch, bounding_region, make_region, region_bounds
 from custom_nets.scan import Scan
 from lungct.outlines.structure import Drawing, Shape, Structure
+from lungct.scans.checks import check_geometry
 from lungct.scans.itk_files import read_layers
 from lungct.scans.read import read_volume
 
@@ -50,10 +51,7 @@ def value_masks(label: Patch) -> dict[int, Patch]:
 
 
 def _masks(label: Scan, path: Path) -> dict[int, Patch]:
-    if not np.isfinite(label.affine_lps).all() or label.grid.voxel_mm3 == 0:
-        raise InputError(f"{path} has no usable geometry: its affine is {label.affine_lps[:3].round(4).tolist()}")
-    if (spacing := label.grid.spacing_mm).min() < 0.04 or spacing.max() > 20:
-        raise InputError(f"{path} has voxels of {spacing.round(5).tolist()} mm, outside the limits of 0.04 to 20 mm")
+    check_geometry(label, path)
     region = bounding_region(label.voxels) if label.info.intercept == 0 and label.voxels.any() else label.grid.whole
     values = whole_numbers(label.voxels[region], label, path)
     if values.max() > MAX_VALUES and len(np.unique(values)) > MAX_VALUES:

@@ -58,7 +58,7 @@ class Painter:
         solid = Patch(mask.region, density(mask, scan).solid if mixed else mask.values & False)
         self.mask, self.solid = (to_lps_order(one.on(region), scan.grid.crop(region))[0] for one in (mask, solid))
         self.centre = self.grid.to_voxels(self.centre_lps)
-        self.through = np.clip(np.rint(self.centre).astype(int), 0, np.array(self.grid.shape) - 1)
+        self.through = self.grid.nearest_voxels(self.centre_lps)
         if found is not None:
             self.through[2] = round(self.grid.to_voxels(found.long_axis[0])[2])
 

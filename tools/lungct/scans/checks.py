@@ -35,17 +35,21 @@ def check_shape(shape: Sequence[int], name: object) -> None:
         raise InputError(f"{name} claims {size} voxels, more than the limit of {MAX_VOXELS:,}")
 
 
-def check_ct(scan: Scan, name: object, may_be_flat: bool = False) -> None:
-    """Reads a small sample of the voxels, whatever the scan's size. A crop for training `may_be_flat`."""
+def check_geometry(scan: Scan, name: object) -> None:
     spacing = scan.grid.spacing_mm
     if not np.isfinite(scan.affine_lps).all() or scan.grid.voxel_mm3 < 0.1 * spacing.prod() or spacing.min() == 0:
         raise InputError(f"{name} has no usable geometry: its affine is {scan.affine_lps[:3].round(4).tolist()}")
     if spacing.min() < 0.04 or spacing.max() > 20:
         raise InputError(f"{name} has voxels of {spacing.round(5).tolist()} mm, outside the limits of 0.04 to 20 mm")
+
+
+def check_ct(scan: Scan, name: object, may_be_flat: bool = False) -> None:
+    """Reads a small sample of the voxels, whatever the scan's size. A crop for training `may_be_flat`."""
+    check_geometry(scan, name)
     if min(scan.grid.shape) == 1 and not may_be_flat:
         raise InputError(f"{name} holds a single slice, not a 3D scan")
     _check_values(_sample(scan, 40)[0], name)
-    if np.allclose(spacing, 1, atol=1e-5):
+    if np.allclose(scan.grid.spacing_mm, 1, atol=1e-5):
         _check_proportions(scan, name)
 
 

@@ -86,8 +86,8 @@ class RandImplantd(RandomizableTransform):
         kind = self.R.choice(["lung", "surface", "hilum", "medial"], p=shares)
         for voxel in random_voxels(chest, kind, self.R)[:6]:
             grid = Grid.centred(SHAPE, chest.scan.grid.to_world(voxel), np.eye(3) * step_mm * scale)
-            under = np.rint(chest.scan.grid.to_voxels(grid.to_world(np.indices(SHAPE).transpose(1, 2, 3, 0))))
-            index = tuple(np.clip(under, 0, np.array(chest.depth.shape) - 1).astype(int).transpose(3, 0, 1, 2))
+            under = chest.scan.grid.nearest_voxels(grid.to_world(np.indices(SHAPE).transpose(1, 2, 3, 0)))
+            index = tuple(np.moveaxis(under, -1, 0))
             pieces, count = ndimage.label((fields[0] > 0.5) & (chest.depth[index] > -10 * invasion_mm))
             label = pieces == 1 + np.bincount(pieces.ravel())[1:].argmax() if count else pieces > 0
             hu, shell = chest.scan.voxels[index], ndimage.maximum_filter(label, 5) & ~label
