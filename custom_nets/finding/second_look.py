@@ -19,7 +19,7 @@ from custom_nets.segmentation.verdict import refusal
 
 BATCH = 16
 #: More than the closer views added to any validation nodule's first logit.
-MOST_GAINED = 1.5
+MOST_GAINED = 1.8
 #: A vessel that the scan's edge cuts off looks like a nodule, so a candidate this near the edge loses this much logit.
 EDGE_MM, EDGE_PENALTY = 3.0, 5.0
 SEARCH = Search(SCOUT_FRAMING, mirrors=2)
@@ -32,7 +32,7 @@ class SecondLook:
     A finding's logit is `(heat_weight * heat + presence - offset) / spread`.
 
     Attributes:
-        offset: chosen on validation data, so that a score of one half gives about one false finding a scan.
+        offset: the cut-off, at which a score is one half. It is chosen on validation data.
     """
 
     network: torch.nn.Module

@@ -29,7 +29,7 @@ def test_the_series_nodules_are_found_with_their_sides_and_images(nodules, serie
         (image,) = (one for one in scan.info.images if one.header.InstanceNumber == int(row["image_number"]))
         assert abs(image.position_lps[2] - centre[2]) < 6
         assert row["side"] == ("left" if centre[0] > np.mean(scan.grid.corners_lps[:, 0]) else "right")
-    assert len(rows) <= 13  # It gives 11, of which four are outlined nodules.
+    assert len(rows) <= 12  # It gives 9, of which four are outlined nodules.
 
 
 def test_a_lower_score_gives_all_that_reach_it(default_segmenter, series):

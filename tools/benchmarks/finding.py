@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from scipy import ndimage
 from tqdm import tqdm
 
 from benchmarks.chests import simulated_masses
+from benchmarks.follow_ups import Motion, plant, rescan, still
 from benchmarks.lidc_list import LUNA16, luna16_places
 from benchmarks.tables import share, table
 from custom_nets.finding.finder import NoLungError
@@ -87,13 +89,29 @@ def mass_figures(model: Segmenter, dataset: NoduleDataset, count: int) -> dict[s
     }
 
 
+def planted_scans(dataset: NoduleDataset, rounds: int = 3) -> Iterator[tuple[Scan, froc.Reference]]:
+    """The cubes' nodules in whole chests, where no edge of a cube can give them away. The slices are 1.25 or 2.5 mm."""
+    donors = [dataset.example(n) for n, record in enumerate(dataset.data) if "chest" not in record]
+    donors, random = [one for one in donors if one.length_mm <= 22], np.random.RandomState(0)
+    for chest, n in itertools.product(dataset.chests, range(rounds)):
+        planted = [replace(one, volumes=(1, 1)) for one in plant(chest.scan, donors, random, 28)]
+        scan = rescan(chest.scan, still(Motion.random(chest.scan, random, 0)), planted, 0, (1.25, 2.5)[n % 2], random)
+        places = np.array([[*one.point_lps, max(one.donor.length_mm / 2, 3)] for one in planted])
+        yield scan, froc.Reference(chest.name, chest.patient, places, places, True, 0)
+
+
+def planted_figures(model: Segmenter, dataset: NoduleDataset) -> dict[str, str]:
+    marks = (froc.mark(reference, findings(model, scan, 0.5)) for scan, reference in planted_scans(dataset))
+    return {"Simulated: nodules set into the whole chests": share([hit > 0 for one in marks for hit in one.hits])}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that benchmarks.lidc_list wrote")
     parser.add_argument("lidc", type=Path, metavar="LIDC")
     parser.add_argument("--split", nargs="+", default=["validation"], help="each, and then all together")
     parser.add_argument("--series", nargs=2, type=Path, metavar=("DICOM", "EXCLUDED"), help="a further testing chest")
-    parser.add_argument("--masses", type=int, default=6, help="simulated in each whole chest")
+    parser.add_argument("--masses", type=int, default=8, help="simulated in each whole chest. 0: nothing simulated")
     parser.add_argument("--finder", default="nodule_finder")
     parser.add_argument("--out", type=Path, required=True)
     args = parser.parse_args()
@@ -116,8 +134,9 @@ def main() -> None:
                 args.series[0].name, args.series[0].name, next(places), next(places), True, lungs_of(scan).volume_ml
             )
             scans.append(froc.mark(reference, findings(model, scan)))
-        masses = mass_figures(model, NoduleDataset(entries, args.out / "cache"), args.masses) if args.masses else {}
-        columns[split], everything = figures(scans, ratings, pleural) | masses, everything + scans
+        dataset = NoduleDataset(entries, args.out / "cache")
+        simulated = planted_figures(model, dataset) | mass_figures(model, dataset, args.masses) if args.masses else {}
+        columns[split], everything = figures(scans, ratings, pleural) | simulated, everything + scans
     if len(args.split) > 1:
         columns["both"] = figures(everything, ratings, pleural)
     lidc = [one for one in everything if one.reference.patient.startswith("LIDC")]
