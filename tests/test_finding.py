@@ -5,9 +5,10 @@ import json
 import numpy as np
 import pytest
 import torch
+from monai.transforms import Compose
 from scipy import special
 
-from configs import run_config
+from configs import run_config, train_config
 from custom_nets.errors import InputError
 from custom_nets.finding import sweep
 from custom_nets.finding.lungs import lungs_of
@@ -265,6 +266,17 @@ def test_fine_tuning_that_does_not_help_leaves_the_finder_and_its_cut_off(defaul
     assert carried(tmp_path / "run" / "model.pt") == {"shift": 0.4}
     table = (tmp_path / "run" / "before_and_after.md").read_text()
     assert ("| Nodules found, n = 2 | 100.0% |" in table, "holds the starting weights" in table) == (True, True)
+
+
+def test_a_pasted_neighbour_is_never_taught_as_background(data, tmp_path):
+    config = train_config(FINDER, data, tmp_path, **{"neighbour#prob": 1, "pieces#shift_voxels": 0, "pose#edge": 0})
+    dataset, encode = config.get_parsed_content("train#dataset"), config.get_parsed_content("encoding")
+    dataset.transform = Compose(dataset.transform.transforms[:-1]).set_random_state(0)
+    views = [view for n in range(8) if "neighbour" in (view := dataset[n % len(dataset)])]
+    assert len(views) > 3
+    for view in views:
+        background = encode(view)["label"][1].numpy()
+        assert (background[view["neighbour"][::2, ::2, ::2] > 0.5].max(), background.max()) == (0, 1)
 
 
 def test_a_faded_nodule_is_ground_glass_and_the_wall_is_left_alone():

@@ -107,7 +107,10 @@ class RandViewd(RandomizableTransform):
 
 
 class RandNeighbourd(RandomizableTransform):
-    """Pastes an unlabelled copy of the nodule a few millimetres from it, so that neighbours stay apart."""
+    """Pastes an unlabelled copy of the nodule a few millimetres from it, so that neighbours stay apart.
+
+    `neighbour` is where it lies.
+    """
 
     def __call__(self, data: Data) -> dict[Hashable, Any]:
         self.randomize(None)
@@ -123,7 +126,7 @@ class RandNeighbourd(RandomizableTransform):
             if not keep_clear[tuple(moved[((moved >= 0) & (moved < nodule.shape)).all(axis=1)].T)].any():
                 share = np.minimum(3 * ndimage.uniform_filter(data["target"], 3), 1)
                 share, copy = (ndimage.shift(values, shift, order=0) for values in (share, data["hu"]))
-                return {**data, "hu": data["hu"] + share * np.maximum(copy - data["hu"], 0)}
+                return {**data, "hu": data["hu"] + share * np.maximum(copy - data["hu"], 0), "neighbour": share}
         return dict(data)
 
 

@@ -88,7 +88,8 @@ class EncodePieced(Transform):
         cells, miss, example = cells_of(data["view"]), data.get("miss"), data["example"]
         source = data["implant"].chest if "implant" in data else example
         index = source.scan.grid.nearest_voxels(cells.to_world(np.indices(cells.shape).transpose(1, 2, 3, 0)))
-        nodules = (source.labelled[*np.moveaxis(index, -1, 0)] > 0) | (data["target"][::2, ::2, ::2] > 0.2)
+        shown = np.maximum(data["target"], data.get("neighbour", 0))
+        nodules = (source.labelled[*np.moveaxis(index, -1, 0)] > 0) | (shown[::2, ::2, ::2] > 0.2)
         label = np.zeros((3, *cells.shape), dtype=np.float32)
         if miss is None:
             length = max(example.length_mm, 2) / cells.spacing_mm.mean()
