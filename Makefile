@@ -1,7 +1,8 @@
-PYTHON ?= python3
-TORCH := torch==2.13.0
-# MONAI Label imports torchvision. 0.15.2 loads beside any build of torch, and nothing here calls it.
-TORCHVISION ?= torchvision==0.15.2
+# The tests need onnxruntime, which has no build for 3.15 yet. Everything else runs on 3.15 too.
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
+# The MONAI Deploy App SDK runs on nothing newer.
+DEPLOY_PYTHON ?= PYENV_VERSION=3.13 python3.13
+TORCH := $(shell grep '^torch==' requirements.txt)
 PORT ?= 8000
 
 .PHONY: demo test lint configs test-integration label deploy-env
@@ -30,14 +31,13 @@ label: .venv-label/.installed
 
 deploy-env: .venv-deploy/.installed
 
-# The pinned packages have wheels for these versions of Python only. pyproject.toml states the same range.
-PYTHON_FITS := import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit("This needs Python 3.11, 3.12 or 3.13, \
-but $(PYTHON) is %d.%d. Name another: make PYTHON=python3.13" % sys.version_info[:2])
+PYTHON_FITS := import sys; sys.version_info >= (3, 13) or sys.exit("This needs Python 3.13 or later, \
+but $(PYTHON) is %d.%d. Name another: make PYTHON=python3.14" % sys.version_info[:2])
 
 # torch goes in first, so that no other package chooses its version.
 define new_environment
 	@$(PYTHON) -c '$(PYTHON_FITS)'
-	$(PYTHON) -m venv $(@D)
+	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install -q $(TORCH)
 endef
 
@@ -64,12 +64,14 @@ node_modules/.package-lock.json: package-lock.json
 	rm -r build/bare
 	touch $@
 
+# MONAI Label's own requirements, and pydicom-seg's, would bring numpy 1, which Python 3.13 and later do not have.
 .venv-label/.installed: tools/label/requirements.txt pyproject.toml
 	$(new_environment)
 	.venv-label/bin/pip install -q -r $<
-	.venv-label/bin/pip install -q --no-deps monailabel==0.8.5 $(TORCHVISION) -e .
+	.venv-label/bin/pip install -q --no-deps monailabel==0.8.5 pydicom-seg==0.4.1 -e .
 	touch $@
 
+.venv-deploy/.installed: override PYTHON = $(DEPLOY_PYTHON)
 .venv-deploy/.installed: tools/deploy/requirements.txt pyproject.toml
 	$(new_environment)
 	.venv-deploy/bin/pip install -q -r $<

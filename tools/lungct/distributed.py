@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import os
-from typing import TypeVar
 
 import torch
 import torch.distributed as dist
-
-T = TypeVar("T")
 
 
 def rank() -> int:
@@ -19,7 +16,7 @@ def world_size() -> int:
     return dist.get_world_size() if dist.is_initialized() else 1
 
 
-def gather(items: list[T]) -> list[T]:
+def gather[T](items: list[T]) -> list[T]:
     """The items of all processes, in order of rank."""
     if not dist.is_initialized():
         return items

@@ -7,16 +7,12 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 #: How many items may be begun before the earliest is done, so that a slow one does not leave the other thread idle.
 AHEAD = 4
 
 
-def two_at_once(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result | Exception]:
+def two_at_once[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result | Exception]:
     """Each item's result or error, in their order."""
 
     def attempt(item: Item) -> Result | Exception:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import mimetypes
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -22,8 +22,6 @@ from nodule_viewer.actions import Action
 from nodule_viewer.editor import RefusedError
 from nodule_viewer.workspace import MissingScanError, Workspace
 
-T = TypeVar("T")
-
 
 def _json(content: Any, status: int = 200) -> Response:
     return Response(
@@ -31,7 +29,7 @@ def _json(content: Any, status: int = 200) -> Response:
     )
 
 
-def _body(kind: type[T]) -> T:
+def _body[T](kind: type[T]) -> T:
     try:
         return msgspec.json.decode(request.get_data(), type=kind)
     except msgspec.DecodeError as error:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -15,7 +14,6 @@ from lungct.results.identity import digest
 from lungct.tracking.mapping import Mapping
 
 FORMAT, FOLDER = 1, "tracks"
-T = TypeVar("T", "Course", "_Outline")
 
 
 @dataclass(frozen=True)
@@ -85,7 +83,7 @@ def _records(out: Path) -> list[Path]:
     return sorted((out / FOLDER).glob("[0-9a-f]" * 12 + ".json"))
 
 
-def _decode(path: Path, kind: type[T]) -> T:
+def _decode[T: (Course, _Outline)](path: Path, kind: type[T]) -> T:
     try:
         record = msgspec.json.decode(path.read_bytes(), type=kind, dec_hook=lambda _, values: np.array(values, float))
     except msgspec.DecodeError as error:
