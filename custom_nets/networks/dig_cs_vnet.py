@@ -127,7 +127,7 @@ class DigCSVNet(nn.Module):
             for (fine, coarse), depth in zip(steps[::-1], up_depths, strict=True)
         )
         self.output = nn.Conv3d(widths[0], out_channels, 1)
-        self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last_3d)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         x = self.input_stage(x)

@@ -37,7 +37,7 @@ class Finder(nn.Module):
         self.merge = nn.ModuleList(conv3(width, width) for width in widths[-2::-1])
         self.head = nn.Conv3d(widths[0], 2, 1)
         self.head.bias = nn.Parameter(torch.tensor([-3.0, 2.0]))
-        self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last_3d)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         x = self.stem(x)

@@ -41,7 +41,7 @@ class Scout(nn.Module):
         self.presence = nn.Sequential(
             nn.Linear(widths[-1] + sum(widths[1:]), 128), nn.ReLU(), nn.Dropout(dropout), nn.Linear(128, 1)
         )
-        self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last_3d)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         levels = []

@@ -72,7 +72,7 @@ class Locator:
         if not levels.size or levels[0] == 0 or levels[-1] == grid.shape[2] - 1:
             return Location(number, side, pleura_mm=pleura_mm)
         height = (cell[2] - levels[0] + 0.5) / (levels[-1] - levels[0] + 1)
-        apex = grid.to_world((self._midline, cells[:, 1].mean(), levels[-1]))
+        apex = grid.to_world((self._midline, cells[:, 1].mean(), float(levels[-1])))
         third: Literal["upper", "middle", "lower"] = "upper" if height > 2 / 3 else "middle"
         return Location(
             number, side, third if height > 1 / 3 else "lower", pleura_mm, as_point(found.centre_lps - apex)

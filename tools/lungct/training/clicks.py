@@ -72,7 +72,7 @@ class RandClicksd(RandomizableTransform):
         self.size, self.mass = size, mass
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        magnification = np.exp(self.R.normal(0, self.size))
+        magnification = float(np.exp(self.R.normal(0, self.size)))
         if "miss" in data:
             return {**data, "magnification": magnification}
         example: Example = data["example"]

@@ -73,7 +73,7 @@ def _marks(source: Source, segment: Segment) -> dict[str, Mark]:
     found = segment.finding.measurements
     if not (found and source.images):
         return {}
-    middle = _mark(source, [np.mean(found.long_axis, axis=0)])
+    middle = _mark(source, [np.mean(found.long_axis, axis=0).tolist()])
     axes = {"long_axis_mm": _mark(source, found.long_axis), "short_axis_mm": _mark(source, found.short_axis)}
     return {column: axes.get(column, middle) for column in MEASUREMENTS}
 
