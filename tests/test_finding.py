@@ -249,7 +249,8 @@ def test_the_cut_off_moves_no_further_than_it_must(hits, false, expected):
 
 def test_a_finders_cut_off_travels_with_its_weights(nodules, default_segmenter, scan, tmp_path):
     (tmp_path / "run").mkdir()
-    save_weights(default_segmenter.finder.get("network")[0], tmp_path / "run" / "model.pt", {"shift": 3})
+    network, weights = default_segmenter.finder.get("network", "weights")
+    save_weights(network, tmp_path / "run" / "model.pt", {"shift": carried(weights)["shift"] + 3})
     nodules("pack", tmp_path / "run", "--name", "ours", "--bundle-version", "1.0.0", "--out", tmp_path)
     released, own = (
         model.search(scan, 0.01)[0][0].prompt.score
