@@ -25,6 +25,7 @@ from benchmarks.peer import SIZE, Peer
 from benchmarks.tables import table
 from benchmarks.timing import command, enlarged, linked, medians, peak_gb
 from benchmarks.viewer import time_cohort, time_scan
+from custom_nets.networks.precision import has_bfloat16
 from custom_nets.prompts.prompt import Prompt
 from lungct.prompts.files import Query, read_prompts
 from lungct.scans.read import read_scan
@@ -41,6 +42,8 @@ from nodule_tools.volumes import save_nifti
 
 Lines = Iterator[tuple[str, str]]
 LOAD = "import sys, monai; monai.transforms.LoadImage()(sys.argv[1])"
+#: Where the processor lacks bfloat16, torch emulates it many times slower, and no default uses it.
+PRECISIONS = ("bfloat16", "float32") if has_bfloat16(torch.device("cpu")) else ("float32",)
 
 
 class Benchmark:
@@ -67,7 +70,7 @@ class Benchmark:
         image, peer = read_scan(self.small).to_tensor(), torch.no_grad()(Peer().network)
         calls: dict[str, Callable[[], object]] = {"peer": partial(peer, torch.rand(1, 2, SIZE, SIZE, SIZE))}
         for name in BUNDLES:
-            for precision in ("bfloat16", "float32"):
+            for precision in PRECISIONS:
                 model = Segmenter(name, bfloat16=precision == "bfloat16", device="cpu")
                 calls[f"{name}, {precision}"] = lambda m=model: [m.segment(image, [p]) for p in self.points]  # type: ignore[misc]
         times = medians(calls, 5)
@@ -185,7 +188,7 @@ class Benchmark:
 
     def training(self) -> Lines:
         for name in BUNDLES if self.args.data else ():
-            for precision in ("bfloat16", "float32"):
+            for precision in PRECISIONS:
                 parser = ConfigParser(ConfigParser.load_config_file(bundle_dir(name) / "configs" / "train.json"))
                 folders = {"dataset_dir": str(self.args.data), "output_dir": str(self.out / "training")}
                 parser.update({**folders, "batch_size": 8, "device": "cpu", "bfloat16": precision == "bfloat16"})
