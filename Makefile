@@ -1,4 +1,4 @@
-# The tests need onnxruntime, which has no build for 3.15 yet. Everything else runs on 3.15 too.
+# onnxruntime, which the tests need, and the newest pytorch-ignite do not take 3.15 yet.
 PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 # The MONAI Deploy App SDK runs on nothing newer.
 DEPLOY_PYTHON ?= PYENV_VERSION=3.13 python3.13
