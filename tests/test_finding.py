@@ -11,11 +11,14 @@ from scipy import special
 from configs import run_config, train_config
 from custom_nets.errors import InputError
 from custom_nets.finding import sweep
+from custom_nets.finding.finder import NoduleFinder
 from custom_nets.finding.lungs import lungs_of
 from custom_nets.finding.passes import NODULES, cells_of
-from custom_nets.geometry import Grid
+from custom_nets.geometry import Grid, Patch
 from custom_nets.networks.precision import MixedPrecisionInferer, predictor
+from custom_nets.prompts.prompt import Prompt
 from custom_nets.scan import Scan
+from custom_nets.segmentation.nodule import Nodule
 from custom_nets.training.augment import RandFaded
 from custom_nets.training.heat_loss import HeatLoss
 from forked import forked
@@ -165,6 +168,13 @@ def test_a_mass_is_one_finding(default_segmenter):
     assert row["volume_mm3"] == pytest.approx(mass.volume_mm3, rel=0.15)
 
 
+@pytest.mark.parametrize(("size_mm", "score", "kept"), [(10, 0.6, 0), (10, 0.9, 1), (45, 0.6, 1)])
+def test_a_doubtful_finding_whose_outline_runs_into_an_organ_is_dropped(scan, monkeypatch, size_mm, score, kept):
+    monkeypatch.setattr(NoduleFinder, "prompts", lambda *_: [Prompt(CENTRE, size_mm=size_mm, score=score)])
+    organ = Patch(scan.grid.whole, truth(Lesion("", CENTRE, (50, 50, 50)), scan.grid)).trimmed()
+    assert len(NoduleFinder().nodules(scan, None, lambda _, prompts: [Nodule(prompts[0], "review", organ)])) == kept
+
+
 def test_slabs_give_the_heat_of_one_pass(default_segmenter, monkeypatch):
     predict = predictor(default_segmenter.finder.get("network")[0], MixedPrecisionInferer(False))
     scan = scene([LESION, OTHER], (48, 48, 120), (1, 1, 1))
@@ -250,7 +260,7 @@ def test_the_cut_off_moves_no_further_than_it_must(hits, false, expected):
 def test_a_finders_cut_off_travels_with_its_weights(nodules, default_segmenter, scan, tmp_path):
     (tmp_path / "run").mkdir()
     network, weights = default_segmenter.finder.get("network", "weights")
-    save_weights(network, tmp_path / "run" / "model.pt", {"shift": carried(weights)["shift"] + 3})
+    save_weights(network, tmp_path / "run" / "model.pt", {"shift": carried(weights).get("shift", 0) + 3})
     nodules("pack", tmp_path / "run", "--name", "ours", "--bundle-version", "1.0.0", "--out", tmp_path)
     released, own = (
         model.search(scan, 0.01)[0][0].prompt.score

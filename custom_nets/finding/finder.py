@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import torch
 from monai.inferers import Inferer
 from scipy import special
@@ -25,6 +26,8 @@ Segment = Callable[[Scan, Sequence[Prompt]], list[Nodule]]
 
 #: From this score, a finding is outlined for review even if the outlining model sees no nodule there.
 SURE = 0.75
+#: Below it, an outline that is this many times as wide as its finding, plus 10 mm, has run into an organ beside that.
+MOST_LARGER = 2.5
 
 
 class NoLungError(InputError):
@@ -77,8 +80,13 @@ class NoduleFinder:
 
 def _outlined(scan: Scan, prompt: Prompt, segment: Segment) -> Nodule:
     (nodule,) = segment(scan, [prompt])
-    if nodule.status == "no nodule" and (prompt.score or 0) >= SURE:
+    sure = (prompt.score or 0) >= SURE
+    if sure and nodule.status == "no nodule":
         (nodule,) = segment(scan, [prompt.insisting()])
+    elif not sure and nodule.mask is not None:
+        diameter_mm = np.cbrt(6 / np.pi * nodule.mask.values.sum() * scan.grid.voxel_mm3)
+        if diameter_mm > MOST_LARGER * prompt.size_mm + 10:
+            return Nodule(prompt, "no nodule", note="the outline is of something far larger than the finding")
     return replace(nodule, prompt=prompt)
 
 
