@@ -148,6 +148,10 @@ class Patch:
         return np.argwhere(self.values) + region_bounds(self.region)[0]
 
 
+def sphere_diameter_mm(volume_mm3: float) -> float:
+    return float((6 * volume_mm3 / np.pi) ** (1 / 3))
+
+
 def gap_mm(mask: Patch, grid: Grid, point_lps: ArrayLike) -> float:
     """The distance from a point to the nearest voxel centre of a mask."""
     return float(np.linalg.norm(grid.to_world(mask.voxels()) - np.asarray(point_lps), axis=1).min())

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import torch
 from monai.inferers import Inferer
 from scipy import special
@@ -15,6 +14,7 @@ from custom_nets.errors import InputError
 from custom_nets.finding.lungs import lungs_of
 from custom_nets.finding.second_look import SecondLook
 from custom_nets.finding.sweep import distinct, sweep
+from custom_nets.geometry import sphere_diameter_mm
 from custom_nets.networks.precision import MixedPrecisionInferer, predictor
 from custom_nets.prompts.prompt import MAX_PROMPTS, Prompt, as_point, check_min_score
 from custom_nets.scan import Scan
@@ -84,7 +84,7 @@ def _outlined(scan: Scan, prompt: Prompt, segment: Segment) -> Nodule:
     if sure and nodule.status == "no nodule":
         (nodule,) = segment(scan, [prompt.insisting()])
     elif not sure and nodule.mask is not None:
-        diameter_mm = np.cbrt(6 / np.pi * nodule.mask.values.sum() * scan.grid.voxel_mm3)
+        diameter_mm = sphere_diameter_mm(nodule.mask.values.sum() * scan.grid.voxel_mm3)
         if diameter_mm > MOST_LARGER * prompt.size_mm + 10:
             return Nodule(prompt, "no nodule", note="the outline is of something far larger than the finding")
     return replace(nodule, prompt=prompt)

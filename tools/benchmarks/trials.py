@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from benchmarks.peer import Peer
-from custom_nets.geometry import Patch, joint_region
+from custom_nets.geometry import Patch, joint_region, sphere_diameter_mm
 from custom_nets.prompts.prompt import Prompt, as_point
 from custom_nets.segmentation.nodule import Nodule
 from lungct.training.clicks import fixed_click, random_for
@@ -72,7 +72,7 @@ def try_nodule(model: Segmenter | Peer, example: Example) -> Row:
     row = {
         "id": example.name,
         "patient": example.patient,
-        "diameter_mm": (6 * true * example.scan.grid.voxel_mm3 / np.pi) ** (1 / 3),
+        "diameter_mm": sphere_diameter_mm(true * example.scan.grid.voxel_mm3),
         "status": first.status,
         "dice": dice(first.mask, example.label),
         "volume_error": _volume(first) / true - 1,

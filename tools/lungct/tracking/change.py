@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from custom_nets.geometry import sphere_diameter_mm
 from custom_nets.segmentation.coverage import CUT_OFF
 from custom_nets.segmentation.verdict import MAY_HAVE_LEAKED
 from lungct.results.finding import Finding
@@ -41,7 +42,7 @@ def slice_mm(scan: ScanIdentity) -> float:
 
 def spread(volume_mm3: float, slices_mm: tuple[float, float]) -> float:
     """The standard deviation of the log of an unchanged nodule's ratio of volumes. See docs/tracking.md."""
-    diameter_mm = (6 * volume_mm3 / math.pi) ** (1 / 3)
+    diameter_mm = sphere_diameter_mm(volume_mm3)
     coarse, apart = max(*slices_mm, 1.0), abs(slices_mm[1] - slices_mm[0])
     return math.hypot(0.02, (0.25 + 0.14 * coarse) / diameter_mm, 0.4 * apart / diameter_mm)
 

@@ -15,7 +15,7 @@ from monai.data import Dataset
 
 from custom_nets.finding.finder import FindingInferer, NoLungError
 from custom_nets.finding.lungs import lungs_of
-from custom_nets.geometry import Grid, Patch
+from custom_nets.geometry import Grid, Patch, sphere_diameter_mm
 from custom_nets.prompts.prompt import Point, as_point
 from custom_nets.scan import Scan
 from lungct.distributed import gather, rank
@@ -34,7 +34,7 @@ Scored = list[tuple[Point, float]]
 
 def _place(mask: Patch, grid: Grid) -> list[float]:
     voxels = mask.voxels()
-    return [*grid.to_world(voxels).mean(axis=0).tolist(), (3 * len(voxels) * grid.voxel_mm3 / (4 * np.pi)) ** (1 / 3)]
+    return [*grid.to_world(voxels).mean(axis=0).tolist(), sphere_diameter_mm(len(voxels) * grid.voxel_mm3) / 2]
 
 
 def read_case(entry: Entry) -> tuple[Scan, froc.Reference]:
